@@ -1,0 +1,86 @@
+# Builds msaflow into $(BUILD). Plain `make` installs nothing; `make demo`, `make test` and `make bench`
+# first install the packages that they lack.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+MPICC ?= mpicc
+PKG_CONFIG ?= pkg-config
+HDF5_PACKAGE ?= $(firstword $(foreach name,hdf5-openmpi hdf5,$(shell $(PKG_CONFIG) --exists $(name) && echo $(name))) hdf5)
+BLAS_PACKAGE ?= openblas
+
+# $(call once,NAME,COMMAND) defines NAME as COMMAND's output, asked for on first use: the targets that
+# install the libraries must work while those are still missing.
+once = $(eval $1 = $$(eval $1 := $$$$(shell $2))$$($1))
+PACKAGES := glib-2.0 jansson yaml-0.1 sqlite3 libxxhash
+$(call once,includes,$(PKG_CONFIG) --cflags $(PACKAGES) $(HDF5_PACKAGE) $(BLAS_PACKAGE) && $(MPICC) --showme:compile)
+$(call once,base_libraries,$(PKG_CONFIG) --libs $(PACKAGES))
+$(call once,mpi_libraries,$(MPICC) --showme:link)
+$(call once,stage_libraries,$(PKG_CONFIG) --libs $(HDF5_PACKAGE) $(BLAS_PACKAGE))
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow
+# Without contraction, a * b + c rounds the same on every processor.
+LANGUAGE = -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -fopenmp -I. \
+    -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56 \
+    $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(includes)))
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+LINK = $(CC) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(libraries) $(base_libraries) -lm
+
+# A NAME.simd.c is compiled once for each instruction set: see stages/compute/simd.h.
+SIMD_LEVELS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
+simd_avx2 := -mavx2 -mfma -mbmi2 -mpopcnt
+simd_avx512 := $(simd_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
+
+LAYERS := engine schedulers stages workflows
+SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
+    $(foreach level,$(SIMD_LEVELS),$(patsubst %.simd.c,$(BUILD)/obj/%.$(level).o,$(filter %.simd.c,$1)))
+archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
+
+LIBEXEC := $(BUILD)/libexec/msaflow
+PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi stage convert)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(PROGRAMS)
+
+# Each program takes from the archives only what it calls, so msaflow gets the stages' declarations alone.
+$(BUILD)/bin/msaflow: $(BUILD)/obj/engine/main.o $(call archives,$(LAYERS))
+$(LIBEXEC)/msaflow-worker: $(BUILD)/obj/schedulers/worker/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-mpi: $(BUILD)/obj/schedulers/mpi/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages workflows)
+$(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(call archives,stages workflows)
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \
+    $(call archives,$(LAYERS))
+
+$(LIBEXEC)/msaflow-mpi: libraries = $(mpi_libraries)
+$(LIBEXEC)/msaflow-stage $(LIBEXEC)/msaflow-convert $(UNIT_TESTS): \
+    libraries = -fopenmp $(stage_libraries) -lcsv $(mpi_libraries)
+$(UNIT_TESTS): libraries += $(shell $(PKG_CONFIG) --libs check)
+
+$(PROGRAMS) $(UNIT_TESTS):
+	@mkdir -p $(@D)
+	$(LINK)
+
+$(foreach layer,$(LAYERS),$(eval $(BUILD)/obj/$(layer).a: $(call objects,$(filter $(layer)/%,$(SOURCES)))))
+$(BUILD)/obj/%.a:
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+define simd_rule
+$$(BUILD)/obj/%.$1.o: %.simd.c Makefile
+	@mkdir -p $$(@D)
+	$$(COMPILE) -O3 -DSIMD_SUFFIX=$1 $$(simd_$1)
+endef
+$(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

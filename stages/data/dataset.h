@@ -1,0 +1,71 @@
+/* Datasets: rows of numbers, read and written by row range. An image's rows are its pixels, line by line.
+ * HDF5, .npy and LAS files are read in place; the converter turns every other format into HDF5 first.
+ * One thread at a time calls these functions, which may themselves use OpenMP's threads. */
+#pragma once
+
+#include "workflows/model/error.h"
+#include "workflows/model/profile.h"
+#include "workflows/model/scoped.h"
+
+/* The label of a row that has none, such as an image's pixel with label 0. */
+#define DATASET_UNLABELLED INT32_MIN
+
+/* Where a dataset is. */
+struct source {
+    const char *path;
+    const char *array; /* which of the file's arrays, or NULL */
+    const char *label; /* which column holds the classes, or NULL */
+};
+
+enum split_kind { SPLIT_NONE, SPLIT_RANDOM, SPLIT_BLOCKS };
+
+struct dataset_header {
+    enum data_kind kind;
+    int64_t rows, columns;
+    int64_t height, width; /* of an image */
+    bool labelled;
+    char **column_names;   /* ended by NULL; NULL if they have none */
+    char **class_names;    /* likewise; name i belongs to label i */
+    char *source;          /* the file that the rows first came from */
+    char *crs;             /* its coordinate system, or NULL */
+    enum split_kind split; /* how `split` made this dataset, if it did */
+    int64_t gap;           /* and with what gap */
+};
+
+struct dataset;
+
+/* `labels` may be NULL or have no path: the data's own labels, if any, are then used. */
+struct dataset *dataset_open(const struct source *data, const struct source *labels, GError **error);
+void dataset_close(struct dataset *dataset);
+SCOPED_DEFINE(dataset, dataset_close)
+
+const struct dataset_header *dataset_header(const struct dataset *dataset);
+
+/* These read rows [first, first + count). Values are count x columns, row by row. valid[i] is false for a
+ * row that is masked or holds a value that is not finite: such a row takes no part in any computation. */
+bool dataset_read_doubles(struct dataset *dataset, int64_t first, int64_t count, double *values, bool *valid,
+                          GError **error);
+bool dataset_read_labels(struct dataset *dataset, int64_t first, int64_t count, int32_t *labels,
+                         GError **error);
+
+/* Gives each row a fold from 0 to folds - 1, or -1 where labels[row] is DATASET_UNLABELLED. Classes are
+ * spread evenly. An image folds by spatial blocks, unless it came from a random split. */
+bool dataset_assign_folds(const struct dataset *dataset, const int32_t *labels, int folds, uint64_t seed,
+                          int32_t *fold, GError **error);
+
+/* Writes results with one value for each row of `like`, in its shape and with its source, source rows and
+ * coordinate system. The same values always give the same bytes. */
+struct writer;
+
+struct writer *writer_create(const char *path, struct dataset *like, GError **error);
+
+/* Rows [first, first + count) of the array with this name, which is made on first use. */
+bool writer_put_labels(struct writer *writer, const char *name, int64_t first, int64_t count,
+                       const int32_t *labels, GError **error);
+bool writer_put_flags(struct writer *writer, const char *name, int64_t first, int64_t count,
+                      const bool *flags, GError **error);
+
+/* Says whether everything reached the file. The writer is still to be freed. */
+bool writer_finish(struct writer *writer, GError **error);
+void writer_free(struct writer *writer);
+SCOPED_DEFINE(writer, writer_free)

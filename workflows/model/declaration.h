@@ -1,0 +1,84 @@
+/* What a built-in stage takes, gives and costs. Checking and placement read nothing else of a stage.
+ * Every list here ends with an entry whose name is NULL. */
+#pragma once
+
+#include "workflows/model/error.h"
+#include "workflows/model/profile.h"
+
+#define DECLARATION_PORTS 4
+#define DECLARATION_PARAMETERS 24
+
+enum parameter_type { PARAMETER_INTEGER, PARAMETER_NUMBER, PARAMETER_CHOICE, PARAMETER_TEXT };
+
+struct parameter {
+    const char *name;
+    enum parameter_type type;
+    const char *fallback; /* the default; without one the parameter is required or stays unset */
+    bool required;
+    double minimum, maximum;    /* of a number; write INFINITY for no limit */
+    bool exclusive;             /* the limits themselves are not allowed */
+    const char *const *choices; /* the words of a choice, or those that a number accepts as well */
+    const char *help;
+};
+
+/* Every stage that reads a table declares this. */
+#define PARAMETER_LABEL                                                                                      \
+    {                                                                                                        \
+        .name = "label", .type = PARAMETER_TEXT, .help = "The table's column that holds the classes."        \
+    }
+
+enum port_kind { PORT_DATA, PORT_LABELS, PORT_MODEL };
+
+struct port {
+    const char *name;
+    enum port_kind kind;
+    bool optional;
+    const char *file; /* an output's file name */
+    const char *help;
+};
+
+/* One task's parameters, in the declaration's order. The texts are borrowed. */
+struct settings {
+    const struct declaration *declaration;
+    const char *values[DECLARATION_PARAMETERS];
+};
+
+/* With c cores a task should take serial + parallel / c seconds, on a core of about 2020. */
+struct estimate {
+    double serial, parallel;
+    int64_t memory;          /* bytes without which it cannot run */
+    int64_t memory_per_core; /* bytes more for each thread */
+    int64_t cache;           /* bytes more that would make it faster; it keeps within what it is given */
+    struct profile outputs[DECLARATION_PORTS];
+};
+
+struct declaration {
+    const char *name;   /* what `uses` says */
+    const char *method; /* what `with: {method: ...}` says, or NULL */
+    int version;        /* part of the key: raise it when the same inputs would give other results */
+    const char *help;
+    const struct port *inputs, *outputs;
+    const struct parameter *parameters;
+    const char *const *metrics;
+    /* Fills a zeroed estimate. inputs[i] belongs to input port i, and is NULL where an optional one is
+     * absent. In a plan, a required parameter that waits for another stage's result is unset. */
+    void (*estimate)(const struct settings *settings, const struct profile *const *inputs,
+                     struct estimate *estimate);
+};
+
+const struct parameter *declaration_parameter(const struct declaration *declaration, const char *name);
+
+/* The port's position in the list, or -1. */
+int declaration_port(const struct port *ports, const char *name);
+
+/* Whether the text is a value of this parameter. The message names the parameter, but no file. */
+bool parameter_check(const struct parameter *parameter, const char *text, GError **error);
+
+/* Starts with the defaults. */
+void settings_init(struct settings *settings, const struct declaration *declaration);
+bool settings_set(struct settings *settings, const char *name, const char *text, GError **error);
+
+/* The name must be declared. An unset parameter is NULL, NAN or 0; so is a word, read as a number. */
+const char *settings_text(const struct settings *settings, const char *name);
+double settings_number(const struct settings *settings, const char *name);
+int64_t settings_integer(const struct settings *settings, const char *name);

@@ -1,0 +1,32 @@
+/* What dataset analysis found out about a dataset or a model: all that an estimate may rest on. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum data_kind { DATA_TABLE, DATA_POINTS, DATA_IMAGE, DATA_MODEL };
+
+#define PROFILE_SCALES 32
+
+struct profile {
+    enum data_kind kind;
+    int64_t rows, columns; /* an image's rows are its pixels; a model's are its support vectors */
+    int64_t labelled;      /* rows that have a class */
+    int64_t classes;
+    int64_t largest_class; /* its rows */
+    /* Density: on average neighbours[i] rows lie within radius[i] of a row. Both rise with i. */
+    int scales;
+    double radius[PROFILE_SCALES], neighbours[PROFILE_SCALES];
+};
+
+const char *profile_kind_name(enum data_kind kind);
+
+/* Takes the metrics of an `analyse` task. */
+void profile_from_json(struct profile *profile, const json_t *analysis);
+
+/* The data's profile with the classes of a separate labels input, which may be NULL. */
+struct profile profile_with_labels(const struct profile *data, const struct profile *labels);
+
+/* The expected number of rows within a radius of a row, that row included. */
+double profile_neighbours(const struct profile *profile, double radius);

@@ -1,0 +1,5 @@
+/* Where msaflow's helper programs are: in libexec/msaflow under the prefix that this program runs from. */
+#pragma once
+
+/* The absolute path of msaflow-NAME, which the caller frees. */
+char *program_path(const char *name);
