@@ -1,6 +1,8 @@
 /* The CPU as a device. */
-#include "stages/compute/device.h"
+#include "stages/compute/cpu.h"
 
 const struct device device_cpu = {
     .name = "cpu",
+    .sort = cpu_sort,
+    .products = cpu_products,
 };
