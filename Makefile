@@ -1,12 +1,17 @@
-# Builds msaflow into $(BUILD). Plain `make` installs nothing; `make demo`, `make test` and `make bench`
-# first install the packages that they lack.
+# Builds msaflow into $(BUILD). Plain `make` installs nothing; `make demo`, `make test`, `make lint` and
+# `make bench` first install the packages that they lack.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 MPICC ?= mpicc
 PKG_CONFIG ?= pkg-config
-HDF5_PACKAGE ?= $(firstword $(foreach name,hdf5-openmpi hdf5,$(shell $(PKG_CONFIG) --exists $(name) && echo $(name))) hdf5)
-BLAS_PACKAGE ?= openblas
+PYTHON ?= python3
+VENV ?= $(BUILD)/venv
+# Debian's plain hdf5 and openblas may be the serial HDF5 and an OpenBLAS with a thread pool of its own.
+HDF5_PACKAGE ?= $(if $(debian_defaults),hdf5-openmpi,$(or $(call known,hdf5-openmpi),hdf5))
+BLAS_PACKAGE ?= $(firstword $(if $(debian_defaults),$(wildcard /usr/lib/*/openblas-openmp/pkgconfig/openblas.pc)) openblas)
+debian_defaults := $(if $(PKG_CONFIG_PATH),,$(wildcard /etc/debian_version))
+known = $(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo $1)
 
 # $(call once,NAME,COMMAND) defines NAME as COMMAND's output, asked for on first use: the targets that
 # install the libraries must work while those are still missing.
@@ -22,8 +27,11 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 LANGUAGE = -std=c11 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -fopenmp -I. \
     -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56 \
     $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(includes)))
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
-LINK = $(CC) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(libraries) $(base_libraries) -lm
+FLAGS = $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(simd)
+COMPILE = $(CC) $(FLAGS) -MMD -MP -c -o $@ $< $(if $(TIDY),&& $(TIDY) $< -- $(FLAGS) -fno-caret-diagnostics)
+# Programs load the very libraries that they were linked with, on nodes with another environment too.
+with_run_paths = $1 $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$1))
+LINK = $(CC) $(LDFLAGS) -pthread -Wl,--as-needed -o $@ $^ $(call with_run_paths,$(libraries) $(base_libraries)) -lm
 
 # A NAME.simd.c is compiled once for each instruction set: see stages/compute/simd.h.
 SIMD_LEVELS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
@@ -31,7 +39,7 @@ simd_avx2 := -mavx2 -mfma -mbmi2 -mpopcnt
 simd_avx512 := $(simd_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 LAYERS := engine schedulers stages workflows
-SOURCES := $(sort $(shell find $(LAYERS) -name '*.c'))
+SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
     $(foreach level,$(SIMD_LEVELS),$(patsubst %.simd.c,$(BUILD)/obj/%.$(level).o,$(filter %.simd.c,$1)))
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
@@ -40,10 +48,11 @@ LIBEXEC := $(BUILD)/libexec/msaflow
 PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi stage convert)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all clean
+.PHONY: all unit-tests prerequisites demo test lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(PROGRAMS)
+unit-tests: $(UNIT_TESTS)
 
 # Each program takes from the archives only what it calls, so msaflow gets the stages' declarations alone.
 $(BUILD)/bin/msaflow: $(BUILD)/obj/engine/main.o $(call archives,$(LAYERS))
@@ -65,20 +74,53 @@ $(PROGRAMS) $(UNIT_TESTS):
 
 $(foreach layer,$(LAYERS),$(eval $(BUILD)/obj/$(layer).a: $(call objects,$(filter $(layer)/%,$(SOURCES)))))
 $(BUILD)/obj/%.a:
-	@rm -f $@
+	@mkdir -p $(@D) && rm -f $@
 	$(AR) qcs $@ $^
 
 $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
-$(BUILD)/obj/%.o: %.c Makefile
+$(BUILD)/obj/%.o: %.c Makefile | prerequisites
 	@mkdir -p $(@D)
 	$(COMPILE)
 
 define simd_rule
-$$(BUILD)/obj/%.$1.o: %.simd.c Makefile
+$$(BUILD)/obj/%.$1.o: simd := -O3 -DSIMD_SUFFIX=$1 $$(simd_$1)
+$$(BUILD)/obj/%.$1.o: %.simd.c Makefile | prerequisites
 	@mkdir -p $$(@D)
-	$$(COMPILE) -O3 -DSIMD_SUFFIX=$1 $$(simd_$1)
+	$$(COMPILE)
 endef
 $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
+
+export BUILD VENV PYTHON CC CPPFLAGS MPICC PKG_CONFIG
+NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) BLAS_PACKAGE=$(BLAS_PACKAGE) tests/tools/packages.sh
+
+prerequisites:
+	@$(NEEDS) check build
+
+# These targets build in a second make, which sees the compiler and the libraries that they installed.
+MAKE_QUIETLY = echo "Building in $(BUILD)/" && $(MAKE) -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
+
+demo:
+	@$(NEEDS) install build
+	+@$(MAKE_QUIETLY) all
+	@examples/demo/run.sh $(BUILD)/bin/msaflow $(BUILD)/demo
+
+test: RUNNABLE = $$($(PKG_CONFIG) --exists check && echo $(UNIT_TESTS))
+test:
+	@$(NEEDS) install build test python || true
+	+@$(MAKE_QUIETLY) all $(RUNNABLE)
+	@tests/run.sh $(RUNNABLE)
+
+lint:
+	@$(NEEDS) install build test python lint
+	@tests/tools/venv.sh $(VENV) tests/tools/lint-requirements.txt
+	+@$(MAKE_QUIETLY) -k all unit-tests BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' TIDY='clang-tidy --quiet'; \
+	    built=$$?; tests/lint.sh && exit $$built
+
+bench:
+	@$(NEEDS) install build python bench
+	@tests/tools/venv.sh $(VENV) tests/bench/requirements.txt
+	+@$(MAKE_QUIETLY) all
+	@$(VENV)/bin/python tests/bench/main.py $(if $(REPEATS),--repeats $(REPEATS)) $(ONLY)
 
 clean:
 	rm -rf $(BUILD)
