@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# What the project needs from the system, and the Debian package of each need.
+#
+#   packages.sh check GROUP...     names what is missing, and fails if anything is
+#   packages.sh install GROUP...   first tries to install that, asking unless it runs as root
+#
+# Each need is probed for, so whatever came from Spack, conda or an environment module counts too.
+set -euo pipefail
+
+: "${CC:=cc}" "${MPICC:=mpicc}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=python3}"
+: "${HDF5_PACKAGE:=hdf5-openmpi}" "${BLAS_PACKAGE:=openblas}" "${CPPFLAGS:=}"
+
+# Group, Debian package, probe, its argument, and the name that people know.
+needs="
+build  gcc                     program  ${CC%% *}      a C compiler
+build  libc6-dev               header   stdio.h        the C library's headers
+build  pkg-config              program  $PKG_CONFIG    pkg-config
+build  libglib2.0-dev          library  glib-2.0       GLib
+build  libyaml-dev             library  yaml-0.1       libyaml
+build  libjansson-dev          library  jansson        Jansson
+build  libsqlite3-dev          library  sqlite3        SQLite
+build  libxxhash-dev           library  libxxhash      xxHash
+build  libcsv-dev              header   csv.h          libcsv
+build  libhdf5-openmpi-dev     library  $HDF5_PACKAGE  parallel HDF5
+build  libopenblas-openmp-dev  library  $BLAS_PACKAGE  OpenBLAS
+build  libopenmpi-dev          mpi      mpi.h          Open MPI's headers
+build  openmpi-bin             program  $MPICC         Open MPI's programs
+test   check                   library  check          the Check test framework
+test   libsvm-tools            program  svm-train      LIBSVM's programs
+python python3-venv            module   ensurepip      Python with venv
+lint   clang-format            program  clang-format   clang-format
+lint   clang-tidy              program  clang-tidy     clang-tidy
+lint   libomp-dev              openmp   omp.h          OpenMP's header for Clang
+lint   shellcheck              program  shellcheck     ShellCheck
+bench  coop-computing-tools    program  makeflow       Makeflow
+bench  time                    program  time           GNU time
+"
+
+present() {
+    # shellcheck disable=SC2086 # CC and CPPFLAGS may each hold several words.
+    case $1 in
+    program) type -P "$2" ;;
+    library) "$PKG_CONFIG" --exists "$2" ;;
+    header) $CC $CPPFLAGS -E -include "$2" -x c /dev/null ;;
+    mpi) "$MPICC" -E -include "$2" -x c /dev/null ;;
+    module) "$PYTHON" -c "import $2" ;;
+    openmp) clang-tidy <(echo "#include <$2>") -- -x c -fopenmp ;;
+    esac &>/dev/null
+}
+
+# Fills `packages` and `report` with what the groups lack. Succeeds if that is nothing.
+survey() {
+    local group package probe argument name
+    packages=() report=
+    while read -r group package probe argument name; do
+        if [[ $group && " $* " == *" $group "* ]] && ! present "$probe" "$argument"; then
+            packages+=("$package")
+            report+="  $name (looked for $argument; Debian's package is $package)"$'\n'
+        fi
+    done <<<"$needs"
+    [[ ! $report ]]
+}
+
+install_packages() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0) answer=
+    echo "To be installed with apt-get: ${packages[*]}"
+    if ((EUID != 0)); then
+        printf 'Install them now, using sudo? [y/N] '
+        read -r answer || echo
+        [[ $answer == [yY]* ]] || return
+        apt=(sudo "${apt[@]}")
+    fi
+    local install=("${apt[@]}" install -y --no-install-recommends "${packages[@]}")
+    # The download fails if the package lists are absent or out of date.
+    "${install[@]}" --download-only &>/dev/null || "${apt[@]}" update
+    "${install[@]}" >/dev/null
+}
+
+action=$1
+shift
+exec >&2
+survey "$@" && exit
+if [[ $action == install ]] && type -P apt-get >/dev/null; then
+    install_packages || true
+    survey "$@" && exit
+fi
+printf 'Not found:\n%s' "$report"
+echo "Install what is listed, or load it so that PATH, PKG_CONFIG_PATH and CPPFLAGS lead to it."
+exit 1
