@@ -1,0 +1,47 @@
+/* The rule that makes two points neighbours: their squared distance, summed axis by axis in double precision
+ * with no fused multiply-add, is at most the reach, eps * eps. Rounding never reverses an order, so the same
+ * sum over the gaps between two boxes bounds every pair of their points exactly, with no margin. */
+#pragma once
+
+#include <math.h>
+
+#define SPACE_AXES 3
+
+struct box {
+    double low[SPACE_AXES], high[SPACE_AXES];
+};
+
+#define BOX_EMPTY ((struct box){{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}})
+
+/* Unlike fmin and fmax these are one instruction. They give b if a is not a number. */
+static inline double lesser(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double greater(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static inline void box_add(struct box *box, const struct box *other)
+{
+#pragma GCC unroll 3
+    for (int axis = 0; axis < SPACE_AXES; axis++) {
+        box->low[axis] = lesser(other->low[axis], box->low[axis]);
+        box->high[axis] = greater(other->high[axis], box->high[axis]);
+    }
+}
+
+/* The least squared distance between two boxes. For two single points it is the rule itself. */
+static inline double box_gap(const struct box *a, const struct box *b)
+{
+    double sum = 0;
+#pragma GCC unroll 3
+    for (int axis = 0; axis < SPACE_AXES; axis++) {
+        double nearest = lesser(greater(a->low[axis], b->low[axis]), b->high[axis]);
+        double gap = nearest - lesser(greater(nearest, a->low[axis]), a->high[axis]);
+        sum += gap * gap;
+    }
+    return sum;
+}

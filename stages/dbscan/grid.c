@@ -1,0 +1,175 @@
+/* Builds the grid: one sort of the points by cell, and then the lists of cells and blocks. */
+#include "stages/dbscan/grid.h"
+
+#include "stages/compute/pages.h"
+
+#include <string.h>
+
+/* Along one axis, so that a point's place is right to a thousandth of a cell. */
+#define MAX_BLOCKS_ALONG 0x1p38
+#define MAX_KEYS 0x1p60
+
+/* Between these, squares of distances near eps neither overflow nor lose digits. */
+#define MIN_EPS 1e-140
+#define MAX_EPS 1e140
+
+#define PARTS 256
+
+#pragma omp declare reduction(enclose                                                                        \
+                              : struct box                                                                   \
+                              : box_add(&omp_out, &omp_in)) initializer(omp_priv = BOX_EMPTY)
+
+static inline struct box cloud_point(const struct cloud *cloud, int64_t row)
+{
+    const double *values = cloud->values + row * cloud->columns;
+    double x = values[0], y = cloud->columns > 1 ? values[1] : 0, z = cloud->columns > 2 ? values[2] : 0;
+    return (struct box){{x, y, z}, {x, y, z}};
+}
+
+bool grid_lay_out(struct grid *grid, const struct cloud *cloud, double eps)
+{
+    if (cloud->columns < 1 || cloud->columns > SPACE_AXES || eps < MIN_EPS || eps > MAX_EPS)
+        return false;
+    struct box bounds = BOX_EMPTY;
+    int64_t points = 0;
+#pragma omp parallel for reduction(enclose : bounds) reduction(+ : points)
+    for (int64_t row = 0; row < cloud->rows; row++)
+        if (cloud->valid[row]) {
+            struct box point = cloud_point(cloud, row);
+            box_add(&bounds, &point);
+            points++;
+        }
+    *grid = (struct grid){.reach = eps * eps, .cells_per_unit = 1 / (GRID_CELL_SIDE * eps), .points = points};
+    /* Keys run along y first: terrain is flat, so lines of blocks along z would be short. */
+    static const int order[SPACE_AXES] = {1, 2, 0};
+    grid->key_limit = 1;
+    for (int i = 0; i < SPACE_AXES && points; i++) {
+        int axis = order[i];
+        double last = floor((bounds.high[axis] - bounds.low[axis]) * grid->cells_per_unit / 2);
+        if (last > MAX_BLOCKS_ALONG || (last + 2) * (double)grid->key_limit > MAX_KEYS)
+            return false;
+        grid->origin[axis] = bounds.low[axis];
+        grid->steps[axis] = last > 0 || i == 0 ? grid->key_limit : 0;
+        /* An empty block ends each line, so that no line's end is next to the start of another. */
+        grid->key_limit *= grid->steps[axis] ? (int64_t)last + 2 : 1;
+    }
+    return true;
+}
+
+static bool sort_rows(const struct grid *grid, const struct device *device, const struct cloud *cloud,
+                      uint64_t *keys, uint32_t *rows)
+{
+    uint64_t invalid = ((uint64_t)grid->key_limit << SPACE_AXES) - 1;
+#pragma omp parallel for
+    for (int64_t row = 0; row < cloud->rows; row++) {
+        const double *point = cloud->values + row * cloud->columns;
+        keys[row] = cloud->valid[row] ? grid_key(grid, point, cloud->columns) : invalid;
+        rows[row] = (uint32_t)row;
+    }
+    return device->sort(keys, rows, cloud->rows, 64 - __builtin_clzll(invalid));
+}
+
+struct tally {
+    uint32_t cells, blocks;
+};
+
+/* Counts on from `tally` through one part of the sorted keys. Once the lists exist, it fills them too. */
+static struct tally scan_keys(const struct grid *grid, const uint64_t *keys, int part, struct tally tally)
+{
+    int64_t first = grid->points * part / PARTS, end = grid->points * (part + 1) / PARTS;
+    uint64_t previous = first ? keys[first - 1] : UINT64_MAX;
+    for (int64_t i = first; i < end; previous = keys[i++]) {
+        bool new_cell = keys[i] != previous, new_block = (keys[i] ^ previous) >> SPACE_AXES;
+        if (grid->cell_points && new_cell) {
+            grid->cell_points[tally.cells] = (uint32_t)i;
+            if (new_block) {
+                grid->block_cells[tally.blocks] = tally.cells;
+                grid->block_keys[tally.blocks] = (int64_t)(keys[i] >> SPACE_AXES);
+            }
+        }
+        tally.cells += new_cell;
+        tally.blocks += new_block;
+    }
+    return tally;
+}
+
+static bool list_cells(struct grid *grid, const uint64_t *keys)
+{
+    struct tally before[PARTS + 1] = {0};
+#pragma omp parallel for
+    for (int part = 0; part < PARTS; part++)
+        before[part + 1] = scan_keys(grid, keys, part, (struct tally){0});
+    for (int part = 0; part < PARTS; part++) {
+        before[part + 1].cells += before[part].cells;
+        before[part + 1].blocks += before[part].blocks;
+    }
+    grid->cells = before[PARTS].cells;
+    grid->blocks = before[PARTS].blocks;
+    grid->cell_points = pages_allocate(grid->cells + 1, sizeof *grid->cell_points);
+    grid->block_cells = pages_allocate(grid->blocks + 1, sizeof *grid->block_cells);
+    grid->block_keys = pages_allocate(grid->blocks + GRID_PADDING, sizeof *grid->block_keys);
+    if (!grid->cell_points || !grid->block_cells || !grid->block_keys)
+        return false;
+#pragma omp parallel for
+    for (int part = 0; part < PARTS; part++)
+        scan_keys(grid, keys, part, before[part]);
+    grid->cell_points[grid->cells] = (uint32_t)grid->points;
+    grid->block_cells[grid->blocks] = (uint32_t)grid->cells;
+    for (int i = 0; i < GRID_PADDING; i++)
+        grid->block_keys[grid->blocks + i] = INT64_MAX;
+    return true;
+}
+
+static bool gather_points(struct grid *grid, const struct cloud *cloud, const uint32_t *rows)
+{
+    for (int axis = 0; axis < SPACE_AXES; axis++) {
+        if (!(grid->axes[axis] = pages_allocate(grid->points + GRID_PADDING, sizeof(double))))
+            return false;
+        memset(grid->axes[axis] + grid->points, 0, GRID_PADDING * sizeof(double));
+    }
+#pragma omp parallel for
+    for (int64_t i = 0; i < grid->points; i++) {
+        struct box point = cloud_point(cloud, rows[i]);
+#pragma GCC unroll 3
+        for (int axis = 0; axis < SPACE_AXES; axis++)
+            grid->axes[axis][i] = point.low[axis];
+    }
+    return true;
+}
+
+static bool measure_cells(struct grid *grid)
+{
+    if (!(grid->boxes = pages_allocate(grid->points / GRID_BOXED, sizeof *grid->boxes)))
+        return false;
+#pragma omp parallel for schedule(dynamic, grid->cells / PARTS + 1)
+    for (int64_t i = 0; i < grid->cells; i++) {
+        struct span cell = grid_cell(grid, (uint32_t)i);
+        if (!grid_box(grid, cell))
+            continue;
+        struct box box = BOX_EMPTY;
+        for (uint32_t position = cell.first; position < cell.end; position++) {
+            struct box point = grid_point(grid, position);
+            box_add(&box, &point);
+        }
+        grid->boxes[cell.first / GRID_BOXED] = box;
+    }
+    return true;
+}
+
+bool grid_fill(struct grid *grid, const struct device *device, const struct cloud *cloud, uint32_t *rows)
+{
+    uint64_t *keys = pages_allocate(cloud->rows, sizeof *keys);
+    bool listed = keys && sort_rows(grid, device, cloud, keys, rows) && list_cells(grid, keys);
+    free(keys);
+    return listed && gather_points(grid, cloud, rows) && measure_cells(grid);
+}
+
+void grid_clear(struct grid *grid)
+{
+    for (int axis = 0; axis < SPACE_AXES; axis++)
+        free(grid->axes[axis]);
+    free(grid->cell_points);
+    free(grid->block_cells);
+    free(grid->block_keys);
+    free(grid->boxes);
+}

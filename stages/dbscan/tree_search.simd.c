@@ -1,0 +1,225 @@
+/* DBSCAN on the k-d tree, in the same three passes as on the grid. The points of one leaf, the askers, walk
+ * the tree together, and each drops out of a branch that is out of its reach or has nothing new for it. */
+#include "stages/compute/pages.h"
+#include "stages/dbscan/lanes.h"
+#include "stages/dbscan/tree.h"
+
+#include <omp.h>
+
+#define VECTORS (TREE_LEAF / LANES)
+#define AXES_BETWEEN_CHECKS 8
+
+/* A node's leader is a core point whose cluster holds all the node's core points, or else one of these. */
+#define NO_CORE (-1)
+#define MIXED (-2)
+
+enum pass { PASS_COUNT, PASS_JOIN, PASS_ATTACH };
+
+struct search {
+    struct tree tree;
+    struct forest forest;
+    int64_t min_points;
+    uint32_t *cores;  /* by leaf: its core points */
+    int32_t *leaders; /* by node */
+    enum pass pass;
+    int32_t home;               /* the askers' leaf */
+    uint32_t asking;            /* those that still search */
+    int64_t missing[TREE_LEAF]; /* neighbours that an asker lacks to be a core point */
+    int32_t best[TREE_LEAF];    /* the root of the first cluster that reaches it */
+};
+
+#define EACH_BIT(bit, set)                                                                                   \
+    for (uint32_t bit##s_left = (set), bit;                                                                  \
+         bit##s_left && (bit = (uint32_t)__builtin_ctz(bit##s_left), true); bit##s_left &= bit##s_left - 1)
+
+static inline int32_t position_of(int32_t leaf, uint32_t member)
+{
+    return leaf * TREE_LEAF + (int32_t)member;
+}
+
+static inline uint32_t within_reach(const struct search *search, const doubles *sums)
+{
+    uint32_t bits = 0;
+    for (int i = 0; i < VECTORS; i++)
+        bits |= lanes_bits(sums[i] <= search->tree.reach) << i * LANES;
+    return bits;
+}
+
+/* An asker's neighbours in a leaf. Sums only grow, so a look now and then may spare the other axes. */
+static inline uint32_t neighbours(const struct search *search, uint32_t asker, int32_t leaf)
+{
+    const double *point = tree_leaf(&search->tree, search->home) + asker;
+    const double *values = tree_leaf(&search->tree, leaf);
+    doubles sums[VECTORS] = {0};
+    for (int64_t axis = 0; axis < search->tree.columns; axis++) {
+        if (axis && axis % AXES_BETWEEN_CHECKS == 0 && !within_reach(search, sums))
+            return 0;
+        for (int i = 0; i < VECTORS; i++) {
+            doubles gap = lanes_load(values + axis * TREE_LEAF + i * LANES) - point[axis * TREE_LEAF];
+            sums[i] += gap * gap;
+        }
+    }
+    return within_reach(search, sums);
+}
+
+static inline uint32_t askers_near(const struct search *search, struct node node)
+{
+    const double *values = tree_leaf(&search->tree, search->home), *box = tree_box(&search->tree, node);
+    doubles sums[VECTORS] = {0};
+    for (int64_t axis = 0; axis < search->tree.columns; axis++)
+        for (int i = 0; i < VECTORS; i++) {
+            doubles points = lanes_load(values + axis * TREE_LEAF + i * LANES);
+            doubles gap = lanes_gap(points, box[2 * axis], box[2 * axis + 1]);
+            sums[i] += gap * gap;
+        }
+    return within_reach(search, sums);
+}
+
+static inline int32_t leader_of(const struct search *search, struct node node)
+{
+    return __atomic_load_n(&search->leaders[node_number(node)], __ATOMIC_RELAXED);
+}
+
+static inline int32_t common_leader(struct forest forest, int32_t a, int32_t b)
+{
+    if (a == NO_CORE || b == NO_CORE)
+        return a == NO_CORE ? b : a;
+    return a != MIXED && b != MIXED && forest_root(forest, a) == forest_root(forest, b) ? a : MIXED;
+}
+
+/* Clusters only ever merge, so a leader once found stays right. */
+static void look_for_leader(const struct search *search, struct node node)
+{
+    if (leader_of(search, node) != MIXED)
+        return;
+    int32_t leader = NO_CORE;
+    if (node_is_leaf(node)) {
+        EACH_BIT (member, search->cores[node.first])
+            if ((leader = common_leader(search->forest, leader, position_of(node.first, member))) == MIXED)
+                break;
+    } else {
+        leader = common_leader(search->forest, leader_of(search, node_left(node)),
+                               leader_of(search, node_right(node)));
+    }
+    if (leader != MIXED)
+        __atomic_store_n(&search->leaders[node_number(node)], leader, __ATOMIC_RELAXED);
+}
+
+/* The askers for which a node's clusters may be news. */
+static inline uint32_t askers_concerned(const struct search *search, struct node node, uint32_t askers)
+{
+    int32_t leader = leader_of(search, node);
+    if (leader < 0)
+        return leader == MIXED ? askers : 0;
+    int32_t root = forest_root(search->forest, leader);
+    int32_t own = leader_of(search, (struct node){search->home, search->home + 1});
+    if (search->pass == PASS_JOIN && own >= 0)
+        return forest_root(search->forest, own) == root ? 0 : askers;
+    EACH_BIT (asker, askers)
+        if (search->pass == PASS_JOIN ? forest_root(search->forest, position_of(search->home, asker)) == root
+                                      : !forest_precedes(search->forest, root, search->best[asker]))
+            askers &= ~(1U << asker);
+    return askers;
+}
+
+static inline void count_in_leaf(struct search *search, int32_t leaf, uint32_t askers)
+{
+    EACH_BIT (asker, askers) {
+        search->missing[asker] -= __builtin_popcount(neighbours(search, asker, leaf));
+        search->asking &= ~((uint32_t)(search->missing[asker] <= 0) << asker);
+    }
+}
+
+static inline void meet_in_leaf(struct search *search, struct node leaf, uint32_t askers)
+{
+    bool united = leader_of(search, leaf) >= 0;
+    EACH_BIT (asker, askers) {
+        uint32_t found = neighbours(search, asker, leaf.first) & search->cores[leaf.first];
+        EACH_BIT (member, united ? found & -found : found) {
+            int32_t root = forest_root(search->forest, position_of(leaf.first, member));
+            if (search->pass == PASS_JOIN)
+                forest_join(search->forest, position_of(search->home, asker), root);
+            else if (forest_precedes(search->forest, root, search->best[asker]))
+                search->best[asker] = root;
+        }
+    }
+    if (search->pass == PASS_JOIN)
+        look_for_leader(search, (struct node){search->home, search->home + 1});
+}
+
+/* Takes the child nearer to home first. A pair of leaves is joined by the later one. */
+static void walk(struct search *search, struct node node, uint32_t askers)
+{
+    if (search->pass == PASS_JOIN && node.first > search->home)
+        return;
+    askers &= search->asking;
+    if (askers && search->pass != PASS_COUNT)
+        askers = askers_concerned(search, node, askers);
+    if (askers && (search->home < node.first || search->home >= node.end))
+        askers &= askers_near(search, node);
+    if (!askers)
+        return;
+    if (!node_is_leaf(node)) {
+        bool left_first = search->home < node_left(node).end;
+        walk(search, left_first ? node_left(node) : node_right(node), askers);
+        walk(search, left_first ? node_right(node) : node_left(node), askers);
+    } else if (search->pass == PASS_COUNT) {
+        count_in_leaf(search, node.first, askers);
+    } else {
+        meet_in_leaf(search, node, askers);
+    }
+    if (search->pass != PASS_COUNT)
+        look_for_leader(search, node);
+}
+
+static void search_from(struct search *search, int32_t leaf)
+{
+    int64_t size = search->tree.points - position_of(leaf, 0);
+    uint32_t members = size < TREE_LEAF ? (1U << size) - 1 : UINT32_MAX;
+    search->home = leaf;
+    search->asking = search->pass == PASS_COUNT  ? members
+                     : search->pass == PASS_JOIN ? search->cores[leaf]
+                                                 : members & ~search->cores[leaf];
+    for (int i = 0; i < TREE_LEAF; i++) {
+        search->missing[i] = search->min_points;
+        search->best[i] = FOREST_NOISE;
+    }
+    walk(search, (struct node){0, (int32_t)search->tree.leaves}, members);
+    if (search->pass == PASS_COUNT) {
+        search->cores[leaf] = members & ~search->asking;
+        EACH_BIT (member, search->cores[leaf])
+            search->forest.links[position_of(leaf, member)] = position_of(leaf, member);
+    }
+    if (search->pass != PASS_JOIN)
+        EACH_BIT (asker, search->asking)
+            forest_set_link(search->forest, position_of(leaf, asker), forest_border(search->best[asker]));
+}
+
+static void run_pass(struct search search, enum pass pass)
+{
+    search.pass = pass;
+#pragma omp parallel for schedule(dynamic, search.tree.leaves / 64 / omp_get_max_threads() + 1)              \
+    firstprivate(search)
+    for (int64_t leaf = 0; leaf < search.tree.leaves; leaf++)
+        search_from(&search, (int32_t)leaf);
+}
+
+static bool grow(const struct tree *tree, int64_t min_points, struct forest forest)
+{
+    struct search search = {.tree = *tree, .forest = forest, .min_points = min_points};
+    search.cores = pages_allocate(tree->leaves, sizeof *search.cores);
+    search.leaders = pages_allocate(2 * tree->leaves, sizeof *search.leaders);
+    bool allocated = search.cores && search.leaders;
+    if (allocated) {
+        for (int64_t i = 0; i < 2 * tree->leaves; i++)
+            search.leaders[i] = MIXED;
+        run_pass(search, PASS_COUNT);
+        run_pass(search, PASS_JOIN);
+        run_pass(search, PASS_ATTACH);
+    }
+    free(search.cores);
+    free(search.leaders);
+    return allocated;
+}
+
+const struct tree_search SIMD_NAME(tree_search) = {grow};
