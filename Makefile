@@ -118,7 +118,7 @@ lint:
 
 bench:
 	@$(NEEDS) install build python bench
-	@tests/tools/venv.sh $(VENV) tests/bench/requirements.txt
+	@tests/tools/venv.sh $(VENV) tests/requirements.txt tests/bench/requirements.txt
 	+@$(MAKE_QUIETLY) all
 	@$(VENV)/bin/python tests/bench/main.py $(if $(REPEATS),--repeats $(REPEATS)) $(ONLY)
 

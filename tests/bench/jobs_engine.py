@@ -1,0 +1,109 @@
+"""The engine's cost for each task, against Makeflow and make."""
+
+from functools import partial
+from pathlib import Path
+
+from harness import CORES, bounded_row, job, remove, require, speed_row, timed
+
+MAKEFLOW = ["makeflow", "--batch-type=local", f"--max-local={CORES}", "rules"]
+MAKE = ["make", f"--jobs={CORES}", "--file=rules", "SHELL=bash"]
+
+# Debian's Makeflow starts Open MPI even for local jobs, which would launch a daemon, listen on every
+# interface and look for X displays. With these settings it makes no connection, and starts sooner.
+NO_NETWORK = {
+    "OMPI_MCA_ess_singleton_isolated": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self",
+    "HWLOC_COMPONENTS": "-gl",
+}
+
+
+def sweep(bench, tasks):
+    members = {"number": {"from": 1, "to": tasks, "step": 1}}
+    return bench.flow({"run": 'echo "$number" > "$text"', "out": {"text": "text.txt"}, "sweep": members})
+
+
+def check_files(paths, tasks):
+    expected = [f"{number}\n" for number in range(1, tasks + 1)]
+    require([Path(path).read_text() for path in paths] == expected, "the tasks' outputs are wrong")
+
+
+def check_sweep(flow, tasks, reused=False):
+    rows = flow.results()
+    check_files([row["outputs"]["text"] for row in rows], tasks)
+    require(all(row["reused"] == reused for row in rows), "the wrong tasks were reused")
+
+
+def check_plan(flow, tasks):
+    require(flow.json("plan", "flow.yaml")["stages"][0]["tasks"] == tasks, "the plan lacks tasks")
+
+
+class Rules:
+    """The same tasks as rules for Makeflow or make."""
+
+    def __init__(self, bench, command, tasks):
+        self.folder = bench.folder / command[0]
+        self.command = command
+        self.files = [f"{number}.txt" for number in range(1, tasks + 1)]
+        self.text = "".join(f"{file}:\n\techo {file.removesuffix('.txt')} > {file}\n" for file in self.files)
+        if command[0] == "make":
+            self.text = f"all: {' '.join(self.files)}\n{self.text}"
+
+    def run(self):
+        remove(self.folder)
+        self.folder.mkdir()
+        (self.folder / "rules").write_text(self.text)
+        return self.rerun()
+
+    def rerun(self):
+        return timed(self.command, self.folder, NO_NETWORK)
+
+    def check(self):
+        check_files([self.folder / file for file in self.files], len(self.files))
+
+    def printed(self, text):
+        return (self.folder / "output").read_text().count(text)
+
+
+@job("engine-tasks", 2000)
+def many_tasks(bench, tasks):
+    flow, makeflow, make = sweep(bench, tasks), Rules(bench, MAKEFLOW, tasks), Rules(bench, MAKE, tasks)
+    ours, by_makeflow, by_make = bench.medians(flow.run, makeflow.run, make.run)
+    check_sweep(flow, tasks)
+    makeflow.check()
+    make.check()
+    title = f"{tasks:,} one-line tasks on {CORES} slots"
+    yield speed_row(title, ours, "Makeflow", by_makeflow, 2)
+    yield bounded_row(f"{title}, time over make's", ours.seconds, "make with bash", by_make.seconds, 1.3)
+
+    ours, by_makeflow = bench.medians(partial(flow.call, "run", "flow.yaml"), makeflow.rerun)
+    check_sweep(flow, tasks, reused=True)
+    require(makeflow.printed("submitting job") == 0, "Makeflow ran tasks again")
+    yield speed_row("The same again, with nothing to do", ours, "Makeflow", by_makeflow, 3)
+
+
+@job("engine-plan", 100_000)
+def plan(bench, tasks):
+    flow, make = sweep(bench, tasks), Rules(bench, [*MAKE, "-n"], tasks)
+    ours, by_make = bench.medians(partial(flow.afresh, "plan"), make.run)
+    check_plan(flow, tasks)
+    require(make.printed("echo") == tasks, "make's plan lacks tasks")
+    yield speed_row(f"Plan of {tasks:,} tasks", ours, "`make -n`", by_make, 2)
+
+
+@job("engine-growth-tasks", 10_000)
+def growth_of_run(bench, tasks):
+    small, large = sweep(bench, tasks // 10), sweep(bench, tasks)
+    rows = bench.growth(f"{tasks:,} one-line tasks", small.run, large.run)
+    check_sweep(large, tasks)
+    return rows
+
+
+@job("engine-growth-plan", 1_000_000)
+def growth_of_plan(bench, tasks):
+    small, large = sweep(bench, tasks // 10), sweep(bench, tasks)
+    rows = bench.growth(
+        f"Plan of {tasks:,} tasks", *(partial(flow.afresh, "plan") for flow in (small, large))
+    )
+    check_plan(large, tasks)
+    return rows

@@ -1,0 +1,123 @@
+"""SVM training and inference against scikit-learn and scikit-learn-intelex."""
+
+from functools import partial
+
+import numpy as np
+import tables
+from harness import job, read_labels, require, speed_row
+
+PLAIN, INTEL = "scikit-learn", "scikit-learn-intelex"
+# Solvers stop within a tolerance of the optimum, so rows on a boundary may fall either way.
+AGREEMENT = 0.995
+SAMPLE_ROWS = 2000
+
+
+def check_agreement(flow, peer):
+    agreement = np.mean(read_labels(flow.output("labels")) == read_labels(peer.result))
+    require(agreement >= AGREEMENT, f"only {agreement:.2%} of the predictions equal those of {peer.name}")
+
+
+class Case:
+    """A table in files, and the ways to learn from it."""
+
+    def __init__(self, bench, table):
+        self.bench = bench
+        self.table = table
+        self.inputs = {"data": self.save("data", table.data), "labels": self.save("labels", table.labels)}
+        self.values = {"C": table.C, "gamma": table.gamma}
+        self.stage = {"uses": "train", "in": self.inputs, "with": {"method": "svm"} | self.values}
+        self.flow = bench.flow(self.stage)
+        self.title = f"SVM training, {table.title}"
+
+    def save(self, name, array):
+        path = self.bench.folder / f"{name}-{array.size}.npy"
+        np.save(path, array)
+        return path
+
+    def trainer(self, library):
+        return self.bench.peer("train", library, **self.inputs, **self.values)
+
+    def trained(self, library):
+        trainer = self.trainer(library)
+        require(trainer.run().finished, f"{library} did not finish training")
+        return trainer
+
+    def inference(self, flow, trainer, data):
+        """The stage and the peer that apply the two trained models to the same data."""
+        stage = {"uses": "infer", "in": {"model": flow.output("model"), "data": data}}
+        return stage, self.bench.peer("infer", trainer.name, model=trainer.result, data=data)
+
+    def check_model(self, flow, trainer):
+        rows = self.table.data.reshape(-1, self.table.data.shape[-1])
+        sample = self.save("sample", rows[:: max(1, len(rows) // SAMPLE_ROWS)])
+        stage, peer = self.inference(flow, trainer, sample)
+        inference = self.bench.flow(stage)
+        inference.run()
+        peer.run()
+        check_agreement(inference, peer)
+
+
+@job("svm-shape-wide-50-classes", partial(tables.generated, 4000, 500, 50), [INTEL, PLAIN], 1)
+@job("svm-shape-wide-2-classes", partial(tables.generated, 6000, 1000, 2), [INTEL, PLAIN], 1)
+@job("svm-shape-narrow-50-classes", partial(tables.generated, 10_000, 4, 50), [INTEL, PLAIN], 1)
+@job("svm-shape-narrow-2-classes", partial(tables.generated, 10_000, 4, 2), [INTEL, PLAIN], 1)
+@job("svm-train-narrow", tables.narrow, [PLAIN], 5)
+@job("svm-train-scene", tables.scene, [PLAIN], 5)
+def training(bench, make_table, libraries, target):
+    case = Case(bench, make_table())
+    ours, trainer, theirs = bench.against_fastest(case.flow, [case.trainer(name) for name in libraries])
+    require(theirs.finished, "no peer finished, so there is nothing to check the model against")
+    case.check_model(case.flow, trainer)
+    yield speed_row(case.title, ours, trainer.name, theirs, target)
+
+
+class Inference:
+    """Models trained on a table, by msaflow and by a library, to be applied to copies of its rows."""
+
+    def __init__(self, bench, table, library):
+        self.case = Case(bench, table)
+        self.case.flow.run()
+        self.trainer = self.case.trained(library)
+
+    def on_copies(self, copies):
+        table = self.case.table
+        data = np.concatenate([table.data] * copies)
+        title = f"SVM inference, {data.size // data.shape[-1]:,} rows, model of {table.title}"
+        return title, *self.case.inference(self.case.flow, self.trainer, self.case.save("copies", data))
+
+
+@job("svm-infer-scikit-learn", tables.narrow, 1, PLAIN, 1)
+@job("svm-infer-narrow", tables.narrow, 10, INTEL, 2)
+@job("svm-infer-scene", tables.scene, 3, INTEL, 2)
+def inference(bench, make_table, copies, library, target):
+    title, stage, peer = Inference(bench, make_table(), library).on_copies(copies)
+    flow = bench.flow(stage)
+    ours, theirs = bench.medians(flow.run, peer.run)
+    require(theirs.finished, f"{library} did not finish, so there is nothing to check the labels against")
+    check_agreement(flow, peer)
+    yield speed_row(title, ours, library, theirs, target)
+
+
+@job("svm-threads")
+def threads(bench):
+    models = Inference(bench, tables.scene(), INTEL)
+    case = models.case
+    yield bench.threads(case.title, case.stage, partial(case.check_model, trainer=models.trainer))
+    title, stage, peer = models.on_copies(3)
+    peer.run()
+    yield bench.threads(title, stage, partial(check_agreement, peer=peer))
+
+
+@job("svm-growth")
+def growth(bench):
+    models = Inference(bench, tables.narrow(), INTEL)
+    small, large = Case(bench, tables.generated(2000, 8, 4)), models.case
+    # Ten times the rows have a hundred times the kernel values.
+    yield from bench.growth(large.title, small.flow.run, large.flow.run, limit=100)
+    large.check_model(large.flow, models.trainer)
+
+    (_, few, _), (title, many, peer) = models.on_copies(1), models.on_copies(10)
+    flow = bench.flow(many)
+    yield from bench.growth(title, bench.flow(few).run, flow.run)
+    peer.run()
+    check_agreement(flow, peer)

@@ -1,0 +1,81 @@
+"""Runs one peer from an input file to a written result, and prints the time that took after its imports.
+
+peers.py SECONDS BYTES FUNCTION LIBRARY ARGUMENTS
+"""
+
+import importlib
+import json
+import pickle
+import resource
+import signal
+import sys
+import time
+
+import h5py
+import laspy
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+MODULES = {
+    ("cluster", "dbscan"): "dbscan",
+    ("cluster", "scikit-learn"): "sklearn.cluster",
+    ("train", "scikit-learn"): "sklearn.svm",
+    ("train", "scikit-learn-intelex"): "sklearnex.svm",
+    ("infer", "scikit-learn"): "sklearn.svm",
+    ("infer", "scikit-learn-intelex"): "sklearnex.svm",
+}
+
+
+def read_rows(path):
+    values = laspy.read(path).xyz if path.endswith(".las") else np.load(path)
+    return np.ascontiguousarray(values.reshape(-1, values.shape[-1]), dtype=np.float64)
+
+
+def write_arrays(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+def cluster(module, data, eps, min_points, result):
+    points = read_rows(data)
+    if module.__name__ == "dbscan":
+        labels, core = module.DBSCAN(points, eps=eps, min_samples=min_points)
+    else:
+        found = module.DBSCAN(eps=eps, min_samples=min_points, algorithm="kd_tree", n_jobs=-1).fit(points)
+        labels, core = found.labels_, np.zeros(len(points), bool)
+        core[found.core_sample_indices_] = True
+    write_arrays(result, labels=labels, core=core)
+
+
+def train(module, data, labels, C, gamma, result):
+    rows, classes = read_rows(data), np.load(labels)
+    if classes.ndim == 2:  # In an image, label 0 means unlabelled.
+        rows, classes = rows[classes.ravel() != 0], classes[classes != 0]
+    model = make_pipeline(StandardScaler(), module.SVC(C=C, gamma=gamma, cache_size=2000)).fit(rows, classes)
+    with open(result, "wb") as file:
+        pickle.dump(model, file)
+
+
+def infer(_module, model, data, result):
+    with open(model, "rb") as file:
+        write_arrays(result, labels=pickle.load(file).predict(read_rows(data)))
+
+
+def main(seconds, memory, function, library, arguments):
+    module = importlib.import_module(MODULES[function, library])
+    resource.setrlimit(resource.RLIMIT_DATA, (int(memory), int(memory)))
+    signal.setitimer(signal.ITIMER_REAL, float(seconds))
+    start = time.perf_counter()
+    try:
+        globals()[function](module, **json.loads(arguments))
+        finished = True
+    except MemoryError:
+        finished = False
+    elapsed = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    print(json.dumps({"seconds": elapsed, "finished": finished}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
