@@ -1,0 +1,18 @@
+/* Reads workflows and site files. Both readers add to `problems`, and return NULL if they added any. */
+#pragma once
+
+#include "workflows/language/problems.h"
+#include "workflows/model/site.h"
+
+struct workflow_context {
+    const struct declaration *const *declarations; /* ended by NULL */
+    const struct site *site;                       /* NULL leaves module names unchecked */
+    char **assignments;                            /* NAME=VALUE from --set, or NULL */
+    const char *folder;                            /* what paths among those are relative to */
+};
+
+struct workflow *workflow_read(const char *file, const struct workflow_context *context,
+                               struct problems *problems);
+
+/* `schedulers` are the names that it may use, the default first. */
+struct site *site_read(const char *file, const char *const *schedulers, struct problems *problems);

@@ -1,0 +1,247 @@
+/* Checks a stage's names, values and input files, and enters its swept names under `with` or `in`. */
+#include "workflows/language/reader.h"
+#include "workflows/language/sweep.h"
+#include "workflows/model/files.h"
+#include "workflows/model/units.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Variables that change how programs start, that bash keeps to itself, or that msaflow sets. */
+static const char *const reserved_names[] = {"PATH",
+                                             "IFS",
+                                             "ENV",
+                                             "HOME",
+                                             "SHELL",
+                                             "SHELLOPTS",
+                                             "PS4",
+                                             "CDPATH",
+                                             "GLOBIGNORE",
+                                             "POSIXLY_CORRECT",
+                                             "GLIBC_TUNABLES",
+                                             "GCONV_PATH",
+                                             "PYTHONPATH",
+                                             "PYTHONHOME",
+                                             "PERL5LIB",
+                                             "PERL5OPT",
+                                             "_",
+                                             "PWD",
+                                             "OLDPWD",
+                                             "SHLVL",
+                                             "UID",
+                                             "EUID",
+                                             "PPID",
+                                             "GROUPS",
+                                             "RANDOM",
+                                             "SRANDOM",
+                                             "SECONDS",
+                                             "EPOCHSECONDS",
+                                             "EPOCHREALTIME",
+                                             "LINENO",
+                                             "OPTIND",
+                                             "OPTERR",
+                                             "FUNCNAME",
+                                             "HISTCMD",
+                                             "PIPESTATUS",
+                                             "DIRSTACK",
+                                             "OMP_NUM_THREADS",
+                                             "CUDA_VISIBLE_DEVICES",
+                                             "RANK",
+                                             "LOCAL_RANK",
+                                             "WORLD_SIZE",
+                                             "MASTER_ADDR",
+                                             "MASTER_PORT",
+                                             NULL};
+static const char *const reserved_prefixes[] = {"BASH", "LD_", "MSAFLOW_", "SLURM", "OMPI_", "PMIX_", NULL};
+
+struct checker {
+    struct reader *reader;
+    struct problems *problems;
+    struct draft *draft;
+    struct stage *stage;
+    bool files_are_needed; /* and no earlier stage may yet make them */
+};
+
+/* An axis's values, or NULL if they are known only later or are wrong. */
+static GPtrArray *constant_values(const struct axis *axis, GError **error)
+{
+    g_autofree const char **texts = g_new(const char *, axis->count);
+    for (size_t i = 0; i < axis->count; i++)
+        if (!(texts[i] = value_constant(&axis->items[i])))
+            return NULL;
+    return axis->count ? sweep_values(axis, texts, NULL, error) : NULL;
+}
+
+static void check_sweep(struct checker *checker)
+{
+    const struct stage *stage = checker->stage;
+    double tasks = 1;
+    for (const struct axis *axis = stage->axes + stage->inherited; axis < stage->axes + stage->axis_count;
+         axis++) {
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GPtrArray) values = constant_values(axis, &error);
+        if (error && (axis->kind != AXIS_FILES || !node_get(checker->draft->node, "after")))
+            problems_add(checker->problems, axis->place, "%s", error->message);
+        tasks *= values && !stage->zipped ? values->len : 1;
+    }
+    if (tasks > WORKFLOW_MAX_TASKS)
+        problems_add(checker->problems, stage->place, "the sweep has %.0f combinations, and the limit is %s",
+                     tasks, units_count(WORKFLOW_MAX_TASKS).text);
+}
+
+/* The texts that a value can have, as far as they are known before the run. */
+static GPtrArray *known_texts(const struct stage *stage, const struct value *value)
+{
+    GPtrArray *texts = value->count == 1 && value->pieces[0].kind == PIECE_SWEPT
+                           ? constant_values(&stage->axes[value->pieces[0].index], NULL)
+                           : NULL;
+    if (!texts)
+        texts = g_ptr_array_new();
+    if (value_constant(value))
+        g_ptr_array_add(texts, (void *)value_constant(value));
+    return texts;
+}
+
+static void check_input_file(struct checker *checker, const struct entry *entry)
+{
+    g_autoptr(GPtrArray) texts = known_texts(checker->stage, &entry->value);
+    for (guint i = 0; i < texts->len; i++) {
+        const char *text = texts->pdata[i];
+        g_autofree char *path = path_absolute(entry->value.base, text);
+        if (checker->stage->declaration)
+            path_split_array(path);
+        if (!*text)
+            problems_add(checker->problems, entry->place, "the input '%s' is empty", entry->name);
+        else if (checker->files_are_needed && access(path, R_OK) != 0)
+            problems_add(checker->problems, entry->value.place, "cannot read the input %s: %s%s", path,
+                         g_strerror(errno), *text == '~' ? "; write ${env.HOME} for ~" : "");
+    }
+}
+
+static void add_entry(struct reader *reader, struct entries *entries, const struct stage *stage, size_t index)
+{
+    const struct axis *axis = &stage->axes[index];
+    struct piece *piece = arena_array(reader->arena, struct piece, 1);
+    *piece = (struct piece){.kind = PIECE_SWEPT, .text = axis->name, .index = index};
+    struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
+    memcpy(items, entries->items, entries->count * sizeof *items);
+    items[entries->count] = (struct entry){axis->name, axis->place, {piece, 1, axis->base, axis->place}};
+    *entries = (struct entries){items, entries->count + 1};
+}
+
+static void report_unknown_parameter(struct checker *checker, const char *name, struct place place)
+{
+    const struct declaration *declaration = checker->stage->declaration;
+    const char *names[DECLARATION_PARAMETERS + 2] = {"method"};
+    for (size_t i = 0; declaration->parameters[i].name; i++)
+        names[i + 1] = declaration->parameters[i].name;
+    if (declaration->method && strcmp(name, "method") == 0)
+        problems_add(checker->problems, place, "method cannot be swept: write a stage for each method");
+    else
+        problems_add_unknown(checker->problems, place, "parameter", name, names + !declaration->method,
+                             WORDS("approximate"));
+}
+
+static void enter_swept_name(struct checker *checker, size_t index)
+{
+    struct stage *stage = checker->stage;
+    const struct axis *axis = &stage->axes[index];
+    bool own = index >= stage->inherited;
+    const struct entry *given = entries_find(&stage->with, axis->name);
+    given = given ? given : entries_find(&stage->in, axis->name);
+    if (given || (!own && !stage->declaration && stage_output(stage, axis->name) >= 0)) {
+        if (own && !references_use_axis(stage, index))
+            problems_add(checker->problems, given->place, "%s is both swept and given a value", axis->name);
+    } else if (!stage->declaration || declaration_parameter(stage->declaration, axis->name)) {
+        add_entry(checker->reader, &stage->with, stage, index);
+    } else if (declaration_port(stage->declaration->inputs, axis->name) >= 0) {
+        add_entry(checker->reader, &stage->in, stage, index);
+    } else if (own && !references_use_axis(stage, index)) {
+        report_unknown_parameter(checker, axis->name, axis->place);
+    }
+}
+
+static void check_variable(struct checker *checker, GHashTable *seen, const char *name, struct place place)
+{
+    bool reserved = g_strv_contains(reserved_names, name);
+    for (const char *const *prefix = reserved_prefixes; *prefix; prefix++)
+        reserved |= g_str_has_prefix(name, *prefix);
+    if (!*name || g_ascii_isdigit(*name) || name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_")])
+        problems_add(checker->problems, place, "'%s' cannot be a shell variable: use letters, digits and _",
+                     name);
+    else if (reserved)
+        problems_add(checker->problems, place,
+                     "the variable %s is reserved, as it changes how programs run: choose another name",
+                     name);
+    else if (!g_hash_table_add(seen, (void *)name))
+        problems_add(checker->problems, place, "%s is given twice among in, out, with and sweep", name);
+}
+
+static void check_command(struct checker *checker)
+{
+    const struct stage *stage = checker->stage;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < stage->in.count; i++)
+        check_variable(checker, seen, stage->in.items[i].name, stage->in.items[i].place);
+    for (size_t i = 0; i < stage->with.count; i++)
+        check_variable(checker, seen, stage->with.items[i].name, stage->with.items[i].place);
+    for (size_t i = 0; i < stage->output_count; i++)
+        check_variable(checker, seen, stage->outputs[i].name,
+                       node_get(checker->draft->node, "out")->keys[i]->place);
+}
+
+static void check_ports(struct checker *checker)
+{
+    const struct stage *stage = checker->stage;
+    const char *names[DECLARATION_PORTS + 1] = {0};
+    for (const struct port *port = stage->declaration->inputs; port->name; port++) {
+        names[port - stage->declaration->inputs] = port->name;
+        if (!port->optional && !entries_find(&stage->in, port->name))
+            problems_add(checker->problems, stage->place, "%s needs the input '%s'", stage->declaration->name,
+                         port->name);
+    }
+    for (const struct entry *entry = stage->in.items; entry < stage->in.items + stage->in.count; entry++)
+        if (!g_strv_contains(names, entry->name))
+            problems_add_unknown(checker->problems, entry->place, "input", entry->name, names, NULL);
+}
+
+static void check_parameters(struct checker *checker)
+{
+    const struct stage *stage = checker->stage;
+    for (const struct parameter *parameter = stage->declaration->parameters; parameter->name; parameter++)
+        if (parameter->required && !entries_find(&stage->with, parameter->name))
+            problems_add(checker->problems, stage->place, "%s needs a value for '%s'",
+                         stage->declaration->name, parameter->name);
+    for (const struct entry *entry = stage->with.items; entry < stage->with.items + stage->with.count;
+         entry++) {
+        const struct parameter *parameter = declaration_parameter(stage->declaration, entry->name);
+        if (!parameter) {
+            report_unknown_parameter(checker, entry->name, entry->place);
+            continue;
+        }
+        g_autoptr(GPtrArray) texts = known_texts(stage, &entry->value);
+        g_autoptr(GError) error = NULL;
+        for (guint i = 0; !error && i < texts->len; i++)
+            if (!parameter_check(parameter, texts->pdata[i], &error))
+                problems_add(checker->problems, entry->value.place, "%s", error->message);
+    }
+}
+
+void stage_check(struct reader *reader, struct draft *draft)
+{
+    struct stage *stage = &draft->stage;
+    struct checker checker = {reader, reader->problems, draft, stage,
+                              !node_get(draft->node, "after") && !node_get(draft->node, "when")};
+    check_sweep(&checker);
+    for (size_t i = 0; i < stage->axis_count; i++)
+        enter_swept_name(&checker, i);
+    for (size_t i = 0; i < stage->in.count; i++)
+        check_input_file(&checker, &stage->in.items[i]);
+    if (stage->declaration) {
+        check_ports(&checker);
+        check_parameters(&checker);
+    } else {
+        check_command(&checker);
+    }
+}

@@ -1,0 +1,233 @@
+/* Reads the keys of one stage that need no knowledge of other stages. */
+#include "workflows/language/reader.h"
+#include "workflows/model/files.h"
+
+#include <string.h>
+
+#define MAX_COUNT 100000
+
+static struct entries read_entries(struct reader *reader, const struct draft *draft, const char *key)
+{
+    const struct node *map = node_map(reader->problems, node_get(draft->node, key), key, NULL, NULL);
+    struct entries entries = {arena_array(reader->arena, struct entry, map->count), map->count};
+    for (size_t i = 0; i < map->count; i++)
+        entries.items[i] = (struct entry){map->keys[i]->text, map->keys[i]->place,
+                                          value_read(reader, map->values[i], map->keys[i]->text)};
+    return entries;
+}
+
+static void add_word(GPtrArray *words, const char *word)
+{
+    if (word && !g_ptr_array_find_with_equal_func(words, word, g_str_equal, NULL))
+        g_ptr_array_add(words, (void *)word);
+}
+
+static const struct declaration *find_declaration(struct reader *reader, const struct node *uses,
+                                                  const struct node *method_node)
+{
+    const char *name = value_read_constant(reader, uses, "uses");
+    const char *method = value_read_constant(reader, method_node, "method");
+    if (!name || (method_node && !method))
+        return NULL;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autoptr(GPtrArray) methods = g_ptr_array_new();
+    for (const struct declaration *const *entry = reader->context->declarations; *entry; entry++) {
+        add_word(names, (*entry)->name);
+        if (strcmp((*entry)->name, name) != 0)
+            continue;
+        if (!method || !(*entry)->method || strcmp((*entry)->method, method) == 0)
+            return *entry;
+        add_word(methods, (*entry)->method);
+    }
+    bool known = methods->len > 0;
+    g_ptr_array_add(known ? methods : names, NULL);
+    if (known)
+        problems_add_unknown(reader->problems, method_node->place, "method", method,
+                             (const char *const *)methods->pdata, WORDS("kmeans", "cnn"));
+    else
+        problems_add_unknown(reader->problems, uses->place, "built-in stage", name,
+                             (const char *const *)names->pdata, WORDS("select", "features", "export"));
+    return NULL;
+}
+
+static void read_builtin(struct reader *reader, struct draft *draft, const struct node *uses)
+{
+    struct stage *stage = &draft->stage;
+    const struct node *out = node_get(draft->node, "out");
+    if (out)
+        problems_add(reader->problems, out->place,
+                     "'out' is for commands: a built-in stage names its own outputs");
+    stage->declaration = find_declaration(reader, uses, node_get(node_get(draft->node, "with"), "method"));
+    draft->broken = !stage->declaration;
+    if (draft->broken)
+        return;
+    stage->outputs = arena_array(reader->arena, struct output, DECLARATION_PORTS);
+    for (const struct port *port = stage->declaration->outputs; port->name; port++)
+        stage->outputs[stage->output_count++] = (struct output){.name = port->name, .file = port->file};
+
+    const struct entry *method = entries_find(&stage->with, "method");
+    if (method && stage->declaration->method)
+        stage->with.items[method - stage->with.items] = stage->with.items[--stage->with.count];
+}
+
+static void read_outputs(struct reader *reader, struct draft *draft)
+{
+    struct stage *stage = &draft->stage;
+    const struct node *map = node_map(reader->problems, node_get(draft->node, "out"), "out", NULL, NULL);
+    stage->outputs = arena_array(reader->arena, struct output, map->count);
+    for (; stage->output_count < map->count; stage->output_count++) {
+        const struct node *key = map->keys[stage->output_count], *node = map->values[stage->output_count];
+        const char *text = value_read_constant(reader, node, "an output's name");
+        /* With a slash before and after each of its parts. */
+        char *file = arena_keep(reader->arena, path_absolute("", text ? text : key->text));
+        g_autofree char *closed = g_strconcat(file, "/", NULL);
+        if (text && (*text == '/' || !file[1] || strstr(closed, "/../")))
+            problems_add(reader->problems, node->place,
+                         "the output '%s' must be a name inside the task's own folder, such as result.txt",
+                         text);
+        for (size_t i = 0; i < stage->output_count; i++)
+            if (strcmp(stage->outputs[i].file, file + 1) == 0)
+                problems_add(reader->problems, node->place, "%s and %s are the same file",
+                             stage->outputs[i].name, key->text);
+        stage->outputs[stage->output_count] = (struct output){
+            .name = key->text, .file = file + 1, .folder = text && g_str_has_suffix(text, "/")};
+    }
+}
+
+static void read_action(struct reader *reader, struct draft *draft)
+{
+    const struct node *uses = node_get(draft->node, "uses"), *run = node_get(draft->node, "run");
+    if (!uses == !run) {
+        draft->broken = true;
+        if (!node_get(draft->node, "parts"))
+            problems_add(reader->problems, draft->stage.place,
+                         "the stage '%s' needs either 'uses' or 'run'%s", draft->stage.name,
+                         run ? ", not both" : "");
+    } else if (uses) {
+        read_builtin(reader, draft, uses);
+    } else {
+        draft->stage.command = node_text(reader->problems, run, "run");
+        if (draft->stage.command && !*draft->stage.command)
+            problems_add(reader->problems, run->place, "the command is empty");
+        read_outputs(reader, draft);
+    }
+}
+
+static int read_count(struct reader *reader, const struct node *map, const char *key, int least)
+{
+    const struct node *node = node_get(map, key);
+    return text_count(reader->problems, node, value_read_constant(reader, node, key), key, least, MAX_COUNT,
+                      0);
+}
+
+static int read_choice(struct reader *reader, const struct node *map, const char *key,
+                       const char *const *choices)
+{
+    const struct node *node = node_get(map, key);
+    return text_choice(reader->problems, node, value_read_constant(reader, node, key), "value", choices,
+                       NULL);
+}
+
+static struct resources read_resources(struct reader *reader, const struct node *node)
+{
+    const struct node *map = node_map(reader->problems, node, "resources",
+                                      WORDS("ranks", "nodes", "cores", "memory", "gpus", "time"), NULL);
+    for (const char *const *key = WORDS("ranks", "nodes"); *key; key++)
+        if (read_count(reader, map, *key, 1) > 1)
+            problems_add(reader->problems, node_get(map, *key)->place, "a task on several %s " NOT_AVAILABLE,
+                         *key);
+    const struct node *memory = node_get(map, "memory"), *time = node_get(map, "time");
+    bool optional = g_strcmp0(value_read_constant(reader, node_get(map, "gpus"), "gpus"), "optional") == 0;
+    return (struct resources){
+        .cores = read_count(reader, map, "cores", 1),
+        .gpus = optional ? 0 : read_count(reader, map, "gpus", 0),
+        .gpus_optional = optional,
+        .memory =
+            text_size(reader->problems, memory, value_read_constant(reader, memory, "memory"), "memory"),
+        .seconds = text_time(reader->problems, time, value_read_constant(reader, time, "time"), "time")};
+}
+
+static void check_module(struct reader *reader, const struct site *site, const struct entry *wanted)
+{
+    const char **names = arena_array(reader->arena, const char *, site->module_count);
+    for (size_t i = 0; i < site->module_count; i++) {
+        if (site_module_is(site, &site->modules[i], wanted->name))
+            return;
+        names[i] = site->modules[i].name;
+    }
+    problems_add_unknown(reader->problems, wanted->place, "module", wanted->name, names, NULL);
+}
+
+static struct entries read_modules(struct reader *reader, const struct node *node)
+{
+    size_t count = 0;
+    const struct value *values = node ? values_read(reader, node, "module", &count) : NULL;
+    struct entries modules = {arena_array(reader->arena, struct entry, count), 0};
+    for (size_t i = 0; i < count; i++) {
+        struct entry entry = {.name = value_constant(&values[i]), .place = values[i].place};
+        if (!entry.name && values[i].count)
+            problems_add(reader->problems, entry.place, "module may refer only to $params and $env");
+        if (!entry.name)
+            continue;
+        if (strcmp(entry.name, "auto") == 0)
+            return (struct entries){0};
+        if (reader->context->site)
+            check_module(reader, reader->context->site, &entry);
+        modules.items[modules.count++] = entry;
+    }
+    return modules;
+}
+
+static struct value read_operand(struct reader *reader, const struct node *node, const char *start,
+                                 const char *end)
+{
+    g_autofree char *copy = g_strndup(start, (size_t)(end - start));
+    char *text = g_strstrip(copy);
+    size_t length = strlen(text);
+    if (length >= 2 && strchr("'\"", text[0]) && text[length - 1] == text[0]) {
+        text[length - 1] = '\0';
+        text++;
+    } else if (length == 0 || strpbrk(text, "<>=&|") || strstr(text, " and ") || strstr(text, " or ")) {
+        problems_add(reader->problems, node->place,
+                     "when must be one comparison, such as $test.accuracy >= 0.9");
+        return (struct value){0};
+    }
+    return value_parse(reader, text, node->place);
+}
+
+static struct condition read_condition(struct reader *reader, const struct node *node)
+{
+    static const char *const operators[] = {[COMPARE_LE] = "<=", ">=", "==", "!=", "<", ">"};
+    const char *text = node_text(reader->problems, node, "when");
+    for (const char *at = text; at && *at; at++)
+        for (enum comparison comparison = COMPARE_LE; comparison <= COMPARE_GT; comparison++)
+            if (g_str_has_prefix(at, operators[comparison]))
+                return (struct condition){
+                    comparison, read_operand(reader, node, text, at),
+                    read_operand(reader, node, at + strlen(operators[comparison]), strchr(at, '\0'))};
+    if (text)
+        problems_add(
+            reader->problems, node->place,
+            "when must be one comparison with ==, !=, <, <=, > or >=, such as $test.accuracy >= 0.9");
+    return (struct condition){0};
+}
+
+void stage_read(struct reader *reader, struct draft *draft)
+{
+    struct stage *stage = &draft->stage;
+    const struct node *map = draft->node =
+        node_map(reader->problems, draft->node, "a stage",
+                 WORDS("uses", "run", "in", "out", "with", "sweep", "best", "each", "module", "resources",
+                       "retries", "on_failure", "when", "after", "setup", "cache"),
+                 WORDS("search", "parts", "container"));
+    stage->in = read_entries(reader, draft, "in");
+    stage->with = read_entries(reader, draft, "with");
+    read_action(reader, draft);
+    stage->setup = node_text(reader->problems, node_get(map, "setup"), "setup");
+    stage->when = read_condition(reader, node_get(map, "when"));
+    stage->modules = read_modules(reader, node_get(map, "module"));
+    stage->resources = read_resources(reader, node_get(map, "resources"));
+    stage->retries = read_count(reader, map, "retries", 0);
+    stage->skip_failures = read_choice(reader, map, "on_failure", WORDS("stop", "skip")) == 1;
+    stage->cache = read_choice(reader, map, "cache", WORDS("true", "false", "yes", "no")) % 2 == 0;
+}

@@ -1,0 +1,252 @@
+/* Params, and values with references. Text that a param or variable supplies is never parsed again. */
+#include "workflows/language/reader.h"
+
+#include <string.h>
+
+#define NAME_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
+#define MAX_VALUE_BYTES 100000 /* Linux passes no longer variable to a command */
+#define MAX_PARAM_DEPTH 64
+
+struct param {
+    const struct node *key, *node;
+    const char *assigned; /* by --set */
+    enum { PARAM_NEW, PARAM_OPEN, PARAM_READ } progress;
+    struct value *items; /* one, unless it is a list */
+    size_t count;
+};
+
+struct builder {
+    struct reader *reader;
+    GArray *pieces;
+    struct value value;
+    int depth; /* of params that refer to params */
+};
+
+static struct value parse(struct reader *reader, const char *text, struct place place, int depth);
+
+static bool add_text(struct builder *builder, const char *text, size_t length)
+{
+    GArray *pieces = builder->pieces;
+    struct piece *last = pieces->len ? &g_array_index(pieces, struct piece, pieces->len - 1) : NULL;
+    const char *before = last && last->kind == PIECE_TEXT ? last->text : NULL;
+    if ((before ? strlen(before) : 0) + length > MAX_VALUE_BYTES) {
+        problems_add(builder->reader->problems, builder->value.place, "a value may have at most %d bytes",
+                     MAX_VALUE_BYTES);
+        return false;
+    }
+    struct piece piece = {.kind = PIECE_TEXT,
+                          .text =
+                              arena_keep(builder->reader->arena,
+                                         g_strdup_printf("%s%.*s", before ? before : "", (int)length, text))};
+    if (before)
+        *last = piece;
+    else
+        g_array_append_val(pieces, piece);
+    return true;
+}
+
+static struct value assigned_value(struct reader *reader, const char *text, struct place place)
+{
+    struct piece *piece = arena_array(reader->arena, struct piece, 1);
+    *piece = (struct piece){.kind = PIECE_TEXT, .text = arena_text(reader->arena, text)};
+    return (struct value){piece, 1, reader->context->folder, place};
+}
+
+/* A list is assigned as 1,2,3 or [1, 2, 3]. */
+static void read_assigned(struct reader *reader, struct param *param)
+{
+    g_autofree char *text = g_strdup(param->assigned);
+    bool list = param->node->kind == NODE_LIST, brackets = text[0] == '[' && g_str_has_suffix(text, "]");
+    if (list && brackets)
+        text[strlen(text) - 1] = '\0';
+    g_auto(GStrv) items = list ? g_strsplit(text + brackets, ",", -1) : NULL;
+    param->count = list ? g_strv_length(items) : 1;
+    param->items = arena_array(reader->arena, struct value, param->count);
+    for (size_t i = 0; i < param->count; i++)
+        param->items[i] = assigned_value(reader, list ? g_strstrip(items[i]) : text, param->key->place);
+}
+
+static void read_default(struct reader *reader, struct param *param, int depth)
+{
+    const char *name = param->key->text;
+    if (param->node->empty)
+        problems_add(reader->problems, param->key->place, "%s has no default: give it with --set %s=VALUE",
+                     name, name);
+    param->items = arena_array(reader->arena, struct value, param->node->count);
+    for (const struct node *item; (item = node_item(param->node, param->count));) {
+        const char *text = node_text(reader->problems, item, name);
+        struct value value = text ? parse(reader, text, item->place, depth + 1) : (struct value){0};
+        if (value.count && !value_constant(&value)) {
+            problems_add(reader->problems, item->place, "a param may refer only to $params and $env");
+            value.count = 0;
+        }
+        param->items[param->count++] = value;
+    }
+}
+
+static struct param *find_param(struct reader *reader, const char *name, struct place place, int depth)
+{
+    struct param *param = g_hash_table_lookup(reader->params, name);
+    if (!param) {
+        problems_add_unknown(reader->problems, place, "param", name, reader_names(reader, reader->params),
+                             NULL);
+    } else if (param->progress == PARAM_OPEN || depth > MAX_PARAM_DEPTH) {
+        problems_add(reader->problems, place, "the param '%s' refers to itself, or through too many others",
+                     name);
+        return NULL;
+    } else if (param->progress == PARAM_NEW) {
+        param->progress = PARAM_OPEN;
+        if (param->assigned)
+            read_assigned(reader, param);
+        else
+            read_default(reader, param, depth);
+        param->progress = PARAM_READ;
+    }
+    return param;
+}
+
+static bool add_param(struct builder *builder, const char *name)
+{
+    struct param *param = find_param(builder->reader, name, builder->value.place, builder->depth);
+    if (param && param->node->kind == NODE_LIST) {
+        problems_add(builder->reader->problems, builder->value.place,
+                     "the param '%s' is a list, which can only be swept", name);
+        return false;
+    }
+    const char *text = param ? value_constant(&param->items[0]) : NULL;
+    if (text && builder->pieces->len == 0)
+        builder->value.base = param->items[0].base;
+    return text && add_text(builder, text, strlen(text));
+}
+
+static bool add_variable(struct builder *builder, const char *name)
+{
+    const char *text = g_getenv(name);
+    if (!text)
+        problems_add(builder->reader->problems, builder->value.place,
+                     "the environment variable %s is not set", name);
+    return text && add_text(builder, text, strlen(text));
+}
+
+static bool add_reference(struct builder *builder, const char *start, size_t length)
+{
+    g_autofree char *text = g_strndup(start, length);
+    g_auto(GStrv) words = g_strsplit(text, ".", -1);
+    guint count = g_strv_length(words);
+    bool own = count > 0 && g_strv_contains(WORDS("params", "env", "sweep"), words[0]);
+    bool best = count == 3 && !own && strcmp(words[1], "best") == 0;
+    if ((count != 2 && !best) || g_strv_contains((const char *const *)words, "") ||
+        text[strspn(text, NAME_LETTERS ".")]) {
+        problems_add(builder->reader->problems, builder->value.place,
+                     "'$%s' is not a reference: write $params.NAME, $env.NAME, $sweep.NAME, $STAGE.NAME or "
+                     "$STAGE.best.NAME; ${...} inside longer text; or $$ for a dollar sign",
+                     text);
+        return false;
+    }
+    if (strcmp(words[0], "params") == 0)
+        return add_param(builder, words[1]);
+    if (strcmp(words[0], "env") == 0)
+        return add_variable(builder, words[1]);
+    struct piece piece = {.kind = own ? PIECE_SWEPT : PIECE_SCALAR,
+                          .text = arena_text(builder->reader->arena, words[count - 1]),
+                          .stage = own ? NULL : arena_text(builder->reader->arena, words[0]),
+                          .best = best};
+    g_array_append_val(builder->pieces, piece);
+    return true;
+}
+
+/* Adds what the dollar sign at *cursor begins, and moves past it. */
+static bool add_dollar(struct builder *builder, const char *text, const char **cursor)
+{
+    const char *start = *cursor + 1, *close = *start == '{' ? strchr(start, '}') : NULL;
+    if (*start == '$') {
+        *cursor = start + 1;
+        return add_text(builder, "$", 1);
+    }
+    if (close) {
+        *cursor = close + 1;
+        return add_reference(builder, start + 1, (size_t)(close - start - 1));
+    }
+    size_t length = strspn(start, NAME_LETTERS ".");
+    *cursor = start + length;
+    if ((start == text + 1 && !start[length]) || !memchr(start, '.', length))
+        return add_reference(builder, start, *start == '{' ? strlen(start) : length);
+    problems_add(builder->reader->problems, builder->value.place,
+                 "inside longer text write \"${%.*s}\", or $$ for a dollar sign", (int)length, start);
+    return false;
+}
+
+static struct value parse(struct reader *reader, const char *text, struct place place, int depth)
+{
+    struct builder builder = {reader,
+                              g_array_new(FALSE, FALSE, sizeof(struct piece)),
+                              {.base = reader->workflow->folder, .place = place},
+                              depth};
+    bool good = *text || add_text(&builder, "", 0);
+    for (const char *cursor = text; good && *cursor;) {
+        size_t length = strcspn(cursor, "$");
+        good = length ? add_text(&builder, cursor, length) : add_dollar(&builder, text, &cursor);
+        cursor += length;
+    }
+    builder.value.count = good ? builder.pieces->len : 0;
+    builder.value.pieces = arena_keep(reader->arena, g_array_free(builder.pieces, FALSE));
+    return builder.value;
+}
+
+struct value value_parse(struct reader *reader, const char *text, struct place place)
+{
+    return parse(reader, text, place, 0);
+}
+
+struct value value_read(struct reader *reader, const struct node *node, const char *what)
+{
+    const char *text = node_text(reader->problems, node, what);
+    return text ? value_parse(reader, text, node->place) : (struct value){0};
+}
+
+const char *value_read_constant(struct reader *reader, const struct node *node, const char *what)
+{
+    struct value value = value_read(reader, node, what);
+    if (value.count && !value_constant(&value))
+        problems_add(reader->problems, node->place, "%s may refer only to $params and $env", what);
+    return value_constant(&value);
+}
+
+struct value *values_read(struct reader *reader, const struct node *node, const char *what, size_t *count)
+{
+    const struct param *param = node->text && g_str_has_prefix(node->text, "$params.")
+                                    ? g_hash_table_lookup(reader->params, node->text + strlen("$params."))
+                                    : NULL;
+    bool listed = param && param->node->kind == NODE_LIST;
+    *count = listed ? param->count : node->kind == NODE_LIST ? node->count : !node->empty;
+    struct value *values = arena_array(reader->arena, struct value, *count);
+    for (size_t i = 0; i < *count; i++)
+        values[i] = listed ? param->items[i] : value_read(reader, node_item(node, i), what);
+    return values;
+}
+
+void params_read(struct reader *reader, const struct node *params)
+{
+    const struct node *map = node_map(reader->problems, params, "params", NULL, NULL);
+    for (size_t i = 0; i < map->count; i++) {
+        struct param *param = arena_array(reader->arena, struct param, 1);
+        *param = (struct param){.key = map->keys[i], .node = map->values[i]};
+        node_is_name(reader->problems, param->key, "a param");
+        g_hash_table_insert(reader->params, (void *)param->key->text, param);
+    }
+    for (char **assignment = reader->context->assignments; assignment && *assignment; assignment++) {
+        const char *equals = strchrnul(*assignment, '=');
+        g_autofree char *name = g_strndup(*assignment, (size_t)(equals - *assignment));
+        struct param *param = g_hash_table_lookup(reader->params, name);
+        if (!*equals)
+            problems_add(reader->problems, (struct place){0}, "--set takes NAME=VALUE, not '%s'",
+                         *assignment);
+        else if (!param)
+            problems_add_unknown(reader->problems, (struct place){0}, "--set param", name,
+                                 reader_names(reader, reader->params), NULL);
+        else
+            param->assigned = equals + 1;
+    }
+    for (size_t i = 0; i < map->count; i++)
+        find_param(reader, map->keys[i]->text, map->keys[i]->place, 0);
+}

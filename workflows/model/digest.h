@@ -1,0 +1,36 @@
+/* Digests (XXH3-128) of bytes, files and folders, and the stamps that say when to take one again. */
+#pragma once
+
+#include "workflows/model/error.h"
+
+#include <stdint.h>
+
+/* A folder that holds a file of this name is a work folder, and no part of the folders around it. */
+#define WORK_FOLDER_MARK ".msaflow-work"
+
+struct digest {
+    uint64_t high, low;
+};
+
+struct digest_text {
+    char text[33];
+};
+
+/* Stands for the size, times and inode of a file, or of every file in a folder. */
+struct stamp {
+    int64_t value;
+    int64_t size;
+    int64_t changed; /* the latest change, in seconds since 1970 */
+};
+
+struct digest digest_of(const void *bytes, size_t length);
+struct digest_text digest_text(struct digest digest);
+bool digest_parse(const char *text, struct digest *digest);
+
+/* For hash tables whose keys point to digests. */
+guint digest_hash(gconstpointer digest);
+gboolean digest_equal(gconstpointer one, gconstpointer other);
+
+/* Both follow symbolic links. */
+bool digest_path(const char *path, struct digest *digest, GError **error);
+bool stamp_path(const char *path, struct stamp *stamp, GError **error);

@@ -1,0 +1,82 @@
+/* Sites, and what this machine has. */
+#include "workflows/model/site.h"
+
+#include "workflows/model/arena.h"
+
+#include <glob.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+static int count_cores(void)
+{
+    cpu_set_t allowed[8];
+    return sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
+}
+
+static int64_t count_memory(void)
+{
+    int64_t memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    g_autofree char *text = NULL;
+    /* A container's limit. */
+    int64_t limit = g_file_get_contents("/sys/fs/cgroup/memory.max", &text, NULL, NULL)
+                        ? g_ascii_strtoll(text, NULL, 10)
+                        : 0;
+    return limit > 0 ? MIN(limit, memory) : memory;
+}
+
+static int count_gpus(void)
+{
+    glob_t found = {0};
+    glob("/dev/nvidia[0-9]*", GLOB_NOSORT, NULL, &found);
+    size_t count = MIN(found.gl_pathc, SITE_MAX_GPUS);
+    globfree(&found);
+    const char *visible = g_getenv("CUDA_VISIBLE_DEVICES");
+    g_auto(GStrv) listed = visible ? g_strsplit(visible, ",", -1) : NULL;
+    return (int)(listed ? MIN(count, g_strv_length(listed)) : count);
+}
+
+struct module module_this_machine(void)
+{
+    static const char *here[] = {NULL};
+    return (struct module){.name = "local",
+                           .nodes = 1,
+                           .cores = count_cores(),
+                           .gpus = count_gpus(),
+                           .memory = count_memory(),
+                           .hosts = here,
+                           .host_count = 1};
+}
+
+struct site *site_this_machine(void)
+{
+    struct site *site = g_new(struct site, 1);
+    *site = (struct site){.scheduler = "local", .module_count = 1, .worker_count = 1, .arena = arena_new()};
+    site->modules = arena_array(site->arena, struct module, 1);
+    site->modules[0] = module_this_machine();
+    return site;
+}
+
+void site_free(struct site *site)
+{
+    g_ptr_array_unref(site->arena);
+    g_free(site);
+}
+
+bool site_module_is(const struct site *site, const struct module *module, const char *name)
+{
+    return !site->path || strcmp(module->name, name) == 0;
+}
+
+size_t module_worker(const struct module *module, int node)
+{
+    return module->first_worker + (size_t)node % module->host_count;
+}
+
+const struct module *site_worker_module(const struct site *site, size_t worker)
+{
+    const struct module *module = site->modules;
+    while (worker >= module->first_worker + module->host_count)
+        module++;
+    return module;
+}

@@ -1,0 +1,55 @@
+/* Looking things up in a workflow. */
+#include "workflows/model/workflow.h"
+
+#include <string.h>
+
+void workflow_free(struct workflow *workflow)
+{
+    g_ptr_array_unref(workflow->arena);
+    g_free(workflow);
+}
+
+const struct stage *workflow_stage(const struct workflow *workflow, const char *name)
+{
+    for (size_t i = 0; i < workflow->stage_count; i++)
+        if (strcmp(workflow->stages[i]->name, name) == 0)
+            return workflow->stages[i];
+    return NULL;
+}
+
+const struct entry *entries_find(const struct entries *entries, const char *name)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        if (strcmp(entries->items[i].name, name) == 0)
+            return &entries->items[i];
+    return NULL;
+}
+
+int stage_axis(const struct stage *stage, const char *name)
+{
+    for (size_t i = 0; i < stage->axis_count; i++)
+        if (strcmp(stage->axes[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+int stage_output(const struct stage *stage, const char *name)
+{
+    for (size_t i = 0; i < stage->output_count; i++)
+        if (strcmp(stage->outputs[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+const char *value_constant(const struct value *value)
+{
+    return value->count == 1 && value->pieces[0].kind == PIECE_TEXT ? value->pieces[0].text : NULL;
+}
+
+bool value_has_files(const struct value *value)
+{
+    for (size_t i = 0; i < value->count; i++)
+        if (value->pieces[i].kind == PIECE_OUTPUT || value->pieces[i].kind == PIECE_TABLE)
+            return true;
+    return false;
+}
