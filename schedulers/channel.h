@@ -1,0 +1,33 @@
+/* Lines of text to and from another process, or from a file that grows. Nothing here blocks. */
+#pragma once
+
+#include "workflows/model/error.h"
+#include "workflows/model/scoped.h"
+
+#include <poll.h>
+
+struct channel {
+    int descriptor;
+    GPid child;        /* or 0 */
+    GString *in, *out; /* append whole lines to `out` */
+    size_t taken;      /* of `in` */
+};
+
+struct channel *channel_new(int descriptor);
+
+/* Starts a program in a session of its own, so that it outlives this process and its terminal. The channel is
+ * its standard input. What it prints is appended to the file `messages`, or goes where ours does if NULL. */
+struct channel *channel_spawn(const char *const *command, char **environment, const char *messages,
+                              GError **error);
+
+/* Closes it. A child is given `patience` seconds to end, and is otherwise left to finish alone. */
+void channel_close(struct channel *channel, double patience);
+
+/* Sends as much as the other side takes, and says what to poll for. */
+struct pollfd channel_flush(struct channel *channel);
+
+/* Reads what has arrived. False at the end. */
+bool channel_fill(struct channel *channel);
+
+/* The next whole line without its end, valid until the next fill; or NULL. */
+char *channel_line(struct channel *channel);

@@ -1,0 +1,193 @@
+/* msaflow-worker: starts, watches and records the tasks of one host. Its standard input is a socket to the
+ * engine. Without an engine it finishes what is running, and leaves. */
+#include "schedulers/channel.h"
+#include "schedulers/journal.h"
+#include "schedulers/worker/slot.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { POLL_ENGINE, POLL_SIGNALS, POLL_RECORDER, POLL_SLOTS };
+
+struct worker {
+    struct channel *engine;
+    bool connected, stopping, dismissed;
+    struct message *hello;
+    struct post post;
+    GPtrArray *slots;
+    int signals;
+};
+
+static void stop(struct worker *worker, enum outcome outcome, const char *message)
+{
+    worker->stopping = true;
+    for (guint i = 0; i < worker->slots->len; i++)
+        slot_terminate(worker->slots->pdata[i], outcome, message);
+}
+
+static void queue_launch(struct worker *worker, struct launch *launch)
+{
+    struct slot *slot = NULL;
+    for (guint i = 0; !slot && i < worker->slots->len; i++)
+        if (((struct slot *)worker->slots->pdata[i])->number == launch->slot)
+            slot = worker->slots->pdata[i];
+    if (!slot)
+        g_ptr_array_add(worker->slots, slot = slot_new(&worker->post, launch->slot));
+    g_queue_push_tail(&slot->waiting, launch);
+}
+
+static void take_messages(struct worker *worker)
+{
+    for (char *line; (line = channel_line(worker->engine));) {
+        scoped(message) *message = message_parse(line);
+        if (message && message->kind == MESSAGE_LAUNCH)
+            queue_launch(worker, g_steal_pointer(&message->launch));
+        else if (message && message->kind == MESSAGE_STOP)
+            stop(worker, OUTCOME_CANCELLED, "the run was stopped");
+    }
+}
+
+static void take_signals(struct worker *worker)
+{
+    struct signalfd_siginfo signal;
+    if (read(worker->signals, &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD) {
+        stop(worker, OUTCOME_LOST, "its worker was told to end");
+        worker->dismissed = true;
+    }
+    int status;
+    struct rusage usage;
+    for (pid_t child; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        for (guint i = 0; i < worker->slots->len; i++) {
+            struct slot *slot = worker->slots->pdata[i];
+            if (slot->process && slot->process->id == child)
+                slot_note_exit(slot, status, &usage);
+        }
+}
+
+/* Returns when the next thing is due, or INT64_MAX. */
+static int64_t advance_slots(struct worker *worker, int64_t now, bool *busy)
+{
+    int64_t due = INT64_MAX;
+    *busy = false;
+    for (guint i = 0; i < worker->slots->len; i++) {
+        struct slot *slot = worker->slots->pdata[i];
+        if (worker->stopping || !worker->connected)
+            slot_return_waiting(slot, &worker->post);
+        int64_t next = slot_advance(slot, &worker->post, now);
+        due = MIN(due, next);
+        *busy |= slot->process != NULL;
+    }
+    return due;
+}
+
+static void wait_for_events(struct worker *worker, int64_t microseconds)
+{
+    struct post *post = &worker->post;
+    if (post->pressing) {
+        g_string_append_len(worker->engine->out, post->news->str, (gssize)post->news->len);
+        g_string_truncate(post->news, 0);
+        post->pressing = false;
+    }
+    guint count = worker->slots->len;
+    g_autofree struct pollfd *polled = g_new(struct pollfd, POLL_SLOTS + count);
+    polled[POLL_ENGINE] = worker->connected ? channel_flush(worker->engine) : (struct pollfd){.fd = -1};
+    polled[POLL_SIGNALS] = (struct pollfd){.fd = worker->signals, .events = POLLIN};
+    polled[POLL_RECORDER] = (struct pollfd){.fd = recorder_descriptor(post->recorder), .events = POLLIN};
+    for (guint i = 0; i < count; i++) {
+        const struct slot *slot = worker->slots->pdata[i];
+        polled[POLL_SLOTS + i] =
+            (struct pollfd){.fd = slot->process ? slot->process->output : -1, .events = POLLIN};
+    }
+    poll(polled, POLL_SLOTS + count, (int)MIN(microseconds / 1000 + 1, INT_MAX));
+
+    for (guint i = 0; i < count; i++)
+        if (polled[POLL_SLOTS + i].revents)
+            slot_read_output(worker->slots->pdata[i]);
+    if (polled[POLL_SIGNALS].revents)
+        take_signals(worker);
+    if (polled[POLL_RECORDER].revents) {
+        recorder_take(post->recorder, post->news);
+        post->pressing = true;
+    }
+    if (polled[POLL_ENGINE].revents & ~POLLOUT)
+        worker->connected = channel_fill(worker->engine);
+}
+
+static void serve(struct worker *worker)
+{
+    for (;;) {
+        take_messages(worker);
+        bool busy;
+        int64_t now = g_get_monotonic_time(), due = advance_slots(worker, now, &busy);
+        if (!busy && (!worker->connected || worker->dismissed))
+            return;
+        wait_for_events(worker, MAX(due - now, 0));
+    }
+}
+
+static bool greet(struct worker *worker, GError **error)
+{
+    char *line;
+    while (!(line = channel_line(worker->engine))) {
+        poll(&(struct pollfd){.fd = worker->engine->descriptor, .events = POLLIN}, 1, -1);
+        if (!channel_fill(worker->engine))
+            return error_fail(error, "msaflow-worker: is started by msaflow, which has gone");
+    }
+    struct message *hello = worker->hello = message_parse(line);
+    if (!hello || hello->version != MESSAGE_VERSION)
+        return error_fail(error, "the worker on %s is from another version of msaflow", g_get_host_name());
+    if (access(hello->workdir, W_OK) != 0)
+        return error_fail(error, "%s: the host %s cannot write to it; all hosts must share the work folder",
+                          hello->workdir, g_get_host_name());
+    g_autofree char *path = g_strconcat(hello->workdir, "/", hello->files, JOURNAL_SUFFIX, NULL);
+    worker->post = (struct post){.workdir = hello->workdir,
+                                 .files = hello->files,
+                                 .environment = hello->launch->environment,
+                                 .journal = journal_create(path, error)};
+    return worker->post.journal >= 0;
+}
+
+static int watch_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    signal(SIGCHLD, SIG_DFL); /* were it ignored, children would leave no status */
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int main(void)
+{
+    /* Tasks inherit our standard input, which must not be the socket. */
+    struct worker worker = {.engine = channel_new(dup(STDIN_FILENO)), .connected = true};
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    /* A node with many cores has more pipes and logs than the usual limit allows. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){MAX(files.rlim_cur, MIN(files.rlim_max, 65536)), files.rlim_max});
+
+    g_autoptr(GError) error = NULL;
+    if (!greet(&worker, &error)) {
+        message_format(&(struct message){.kind = MESSAGE_LOST, .text = error->message}, worker.engine->out);
+        channel_flush(worker.engine);
+        return ERROR_FAILED;
+    }
+    worker.signals = watch_signals();
+    worker.slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free);
+    worker.post.news = g_string_new(NULL);
+    worker.post.recorder = recorder_start(worker.post.workdir, worker.post.journal);
+    serve(&worker);
+    recorder_finish(worker.post.recorder);
+    g_string_free(worker.post.news, TRUE);
+    g_ptr_array_unref(worker.slots);
+    message_free(worker.hello);
+    channel_close(worker.engine, 0);
+    return 0;
+}
