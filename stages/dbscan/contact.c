@@ -1,18 +1,28 @@
-/* Divides and conquers: each side keeps only its points near the other's box, and the wider is halved. */
+/* Divides and conquers: each side keeps only its points that may reach the other, and the wider is halved. */
 #include "stages/dbscan/contact.h"
 
 #include <stdlib.h>
-
-#define FEW_PAIRS 128
 
 /* The search reorders a group's positions, but never changes which they are. */
 struct group {
     uint32_t *positions;
     int64_t count;
-    struct box box;
+    struct box box; /* may be wider than the points */
 };
 
-static void move_to_end_of(struct group *group, uint32_t *position, const struct box *point)
+/* A way to measure height: along a direction of length 1, from an origin. */
+struct slope {
+    double origin[SPACE_AXES], direction[SPACE_AXES];
+};
+
+static inline double height(const struct slope *slope, const struct box *point)
+{
+    return (point->low[0] - slope->origin[0]) * slope->direction[0] +
+           (point->low[1] - slope->origin[1]) * slope->direction[1] +
+           (point->low[2] - slope->origin[2]) * slope->direction[2];
+}
+
+static inline void take(struct group *group, uint32_t *position, const struct box *point)
 {
     uint32_t displaced = group->positions[group->count];
     group->positions[group->count++] = *position;
@@ -21,64 +31,102 @@ static void move_to_end_of(struct group *group, uint32_t *position, const struct
 }
 
 /* Moves the points within eps of a box to the front, and gives them as a group. */
-static struct group select_near(const struct grid *grid, struct group group, const struct box *box)
+static struct group select_near(const struct grid *grid, struct group group, struct box box)
 {
     struct group near = {group.positions, 0, BOX_EMPTY};
     for (int64_t i = 0; i < group.count; i++) {
         struct box point = grid_point(grid, group.positions[i]);
-        if (box_gap(&point, box) <= grid->reach)
-            move_to_end_of(&near, &group.positions[i], &point);
+        if (box_gap(&point, &box) <= grid->reach)
+            take(&near, &group.positions[i], &point);
     }
     return near;
 }
 
-/* Moves the points in the lower half of an axis to the front, and gives them. Some are always left. */
-static struct group select_lower(const struct grid *grid, struct group group, int axis)
+/* Likewise the points with a height from low to high. */
+static struct group select_between(const struct grid *grid, struct group group, struct slope slope,
+                                   double low, double high)
 {
-    double low = group.box.low[axis], high = group.box.high[axis], middle = low + (high - low) / 2;
-    struct group lower = {group.positions, 0, BOX_EMPTY};
+    struct group between = {group.positions, 0, BOX_EMPTY};
     for (int64_t i = 0; i < group.count; i++) {
         struct box point = grid_point(grid, group.positions[i]);
-        if (point.low[axis] <= middle && point.low[axis] < high)
-            move_to_end_of(&lower, &group.positions[i], &point);
+        if (height(&slope, &point) >= low && height(&slope, &point) <= high)
+            take(&between, &group.positions[i], &point);
     }
-    return lower;
+    return between;
 }
 
-static double widest_side(const struct box *box, int *widest)
+static double lowest_height(const struct grid *grid, struct group group, struct slope slope)
 {
-    *widest = 0;
+    double lowest = INFINITY;
+    for (int64_t i = 0; i < group.count; i++) {
+        struct box point = grid_point(grid, group.positions[i]);
+        lowest = lesser(height(&slope, &point), lowest);
+    }
+    return lowest;
+}
+
+static struct box nearest_point(const struct grid *grid, struct group group, struct box target)
+{
+    uint32_t nearest = group.positions[0];
+    double least = INFINITY;
+    for (int64_t i = 0; i < group.count; i++) {
+        struct box point = grid_point(grid, group.positions[i]);
+        double distance = box_gap(&point, &target);
+        if (distance < least) {
+            least = distance;
+            nearest = group.positions[i];
+        }
+    }
+    return grid_point(grid, nearest);
+}
+
+/* Boxes cannot part two surfaces that face each other at a slant, but the line between a close pair can: a
+ * point is out of reach if it lies more than eps below all of the other group. */
+static struct group select_facing(const struct grid *grid, struct group group, struct box from,
+                                  struct group other, struct box to)
+{
+    struct slope slope;
+    double length = sqrt(box_gap(&from, &to));
+    for (int axis = 0; axis < SPACE_AXES; axis++) {
+        slope.origin[axis] = from.low[axis];
+        slope.direction[axis] = (to.low[axis] - from.low[axis]) / length;
+    }
+    double low = lowest_height(grid, other, slope) - (1 + GRID_MARGIN) * grid->eps;
+    return select_between(grid, group, slope, low, INFINITY);
+}
+
+/* Gives the length of a box's longest side, and the slope along it. */
+static double longest_side(const struct box *box, struct slope *slope)
+{
+    int longest = 0;
     for (int axis = 1; axis < SPACE_AXES; axis++)
-        if (box->high[axis] - box->low[axis] > box->high[*widest] - box->low[*widest])
-            *widest = axis;
-    return box->high[*widest] - box->low[*widest];
+        if (box->high[axis] - box->low[axis] > box->high[longest] - box->low[longest])
+            longest = axis;
+    *slope = (struct slope){.origin = {box->low[0], box->low[1], box->low[2]}};
+    slope->direction[longest] = 1;
+    return box->high[longest] - box->low[longest];
 }
 
-static bool any_pair_touches(const struct grid *grid, struct group a, struct group b)
-{
-    for (int64_t i = 0; i < a.count; i++) {
-        struct box point = grid_point(grid, a.positions[i]);
-        if (select_near(grid, b, &point).count)
-            return true;
-    }
-    return false;
-}
-
-/* The box of `a` may be wider than its points. */
 static bool groups_touch(const struct grid *grid, struct group a, struct group b)
 {
-    a = select_near(grid, a, &b.box);
-    if (!a.count)
+    a = select_near(grid, a, b.box);
+    if (!a.count || !(b = select_near(grid, b, a.box)).count)
         return false;
-    b = select_near(grid, b, &a.box);
-    if (a.count * b.count <= FEW_PAIRS)
-        return any_pair_touches(grid, a, b);
-    int a_axis, b_axis;
-    double a_side = widest_side(&a.box, &a_axis), b_side = widest_side(&b.box, &b_axis);
-    if (a_side == 0)
+    struct box in_a = nearest_point(grid, a, nearest_point(grid, b, box_centre(&a.box)));
+    struct box in_b = nearest_point(grid, b, in_a);
+    if (box_gap(&in_a, &in_b) <= grid->reach)
         return true;
-    struct group wide = a_side > b_side ? a : b, narrow = a_side > b_side ? b : a;
-    struct group lower = select_lower(grid, wide, a_side > b_side ? a_axis : b_axis);
+    a = select_facing(grid, a, in_a, b, in_b);
+    if (!a.count || !(b = select_facing(grid, b, in_b, a, in_a)).count)
+        return false;
+    struct slope a_slope, b_slope;
+    double a_side = longest_side(&a.box, &a_slope), b_side = longest_side(&b.box, &b_slope);
+    if (a_side == 0 || b_side == 0)
+        return (a_side == 0 ? select_near(grid, b, a.box) : select_near(grid, a, b.box)).count > 0;
+    bool split_a = a_side > b_side;
+    struct group wide = split_a ? a : b, narrow = split_a ? b : a;
+    struct group lower =
+        select_between(grid, wide, split_a ? a_slope : b_slope, 0, greater(a_side, b_side) / 2);
     struct group upper = {wide.positions + lower.count, wide.count - lower.count, wide.box};
     return groups_touch(grid, lower, narrow) || groups_touch(grid, upper, narrow);
 }
@@ -86,13 +134,10 @@ static bool groups_touch(const struct grid *grid, struct group a, struct group b
 static struct group core_points(const struct grid *grid, struct forest forest, struct span cell,
                                 uint32_t *room)
 {
-    struct group group = {room, 0, BOX_EMPTY};
+    struct group group = {room, 0, grid_bounds(grid, cell)};
     for (uint32_t position = cell.first; position < cell.end; position++)
-        if (forest_is_core(forest, position)) {
-            struct box point = grid_point(grid, position);
-            box_add(&group.box, &point);
+        if (forest_is_core(forest, position))
             room[group.count++] = position;
-        }
     return group;
 }
 

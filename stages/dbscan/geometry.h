@@ -33,6 +33,14 @@ static inline void box_add(struct box *box, const struct box *other)
     }
 }
 
+static inline struct box box_centre(const struct box *box)
+{
+    struct box centre;
+    for (int axis = 0; axis < SPACE_AXES; axis++)
+        centre.low[axis] = centre.high[axis] = box->low[axis] + (box->high[axis] - box->low[axis]) / 2;
+    return centre;
+}
+
 /* The least squared distance between two boxes. For two single points it is the rule itself. */
 static inline double box_gap(const struct box *a, const struct box *b)
 {

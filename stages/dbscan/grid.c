@@ -39,7 +39,8 @@ bool grid_lay_out(struct grid *grid, const struct cloud *cloud, double eps)
             box_add(&bounds, &point);
             points++;
         }
-    *grid = (struct grid){.reach = eps * eps, .cells_per_unit = 1 / (GRID_CELL_SIDE * eps), .points = points};
+    *grid = (struct grid){
+        .eps = eps, .reach = eps * eps, .cells_per_unit = 1 / (GRID_CELL_SIDE * eps), .points = points};
     /* Keys run along y first: terrain is flat, so lines of blocks along z would be short. */
     static const int order[SPACE_AXES] = {1, 2, 0};
     grid->key_limit = 1;
@@ -144,14 +145,8 @@ static bool measure_cells(struct grid *grid)
 #pragma omp parallel for schedule(dynamic, grid->cells / PARTS + 1)
     for (int64_t i = 0; i < grid->cells; i++) {
         struct span cell = grid_cell(grid, (uint32_t)i);
-        if (!grid_box(grid, cell))
-            continue;
-        struct box box = BOX_EMPTY;
-        for (uint32_t position = cell.first; position < cell.end; position++) {
-            struct box point = grid_point(grid, position);
-            box_add(&box, &point);
-        }
-        grid->boxes[cell.first / GRID_BOXED] = box;
+        if (grid_box(grid, cell))
+            grid->boxes[cell.first / GRID_BOXED] = grid_measure(grid, cell);
     }
     return true;
 }

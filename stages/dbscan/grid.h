@@ -13,6 +13,12 @@
  * point within its cell. */
 #define GRID_CELL_SIDE 0.57
 
+/* Times eps, this covers the rounding in bounds that come from other sums than the rule's own. */
+#define GRID_MARGIN 1e-13
+
+/* The 27 blocks around one lie on 9 lines, and a line's three blocks follow each other in the index. */
+#define GRID_LINES 9
+
 /* A cell of this many points has its box stored. */
 #define GRID_BOXED 16
 
@@ -20,7 +26,7 @@
 #define GRID_PADDING 8
 
 struct grid {
-    double reach;
+    double eps, reach;
     double origin[SPACE_AXES], cells_per_unit;
     int64_t steps[SPACE_AXES]; /* from a block's key to that of the next along an axis; 0 if there is none */
     int64_t key_limit;         /* above any block's key */
@@ -66,6 +72,22 @@ static inline struct box grid_point(const struct grid *grid, int64_t position)
 static inline const struct box *grid_box(const struct grid *grid, struct span cell)
 {
     return cell.end - cell.first >= GRID_BOXED ? &grid->boxes[cell.first / GRID_BOXED] : NULL;
+}
+
+static inline struct box grid_measure(const struct grid *grid, struct span points)
+{
+    struct box box = BOX_EMPTY;
+    for (uint32_t position = points.first; position < points.end; position++) {
+        struct box point = grid_point(grid, position);
+        box_add(&box, &point);
+    }
+    return box;
+}
+
+/* The box around any cell's points. */
+static inline struct box grid_bounds(const struct grid *grid, struct span cell)
+{
+    return grid_box(grid, cell) ? *grid_box(grid, cell) : grid_measure(grid, cell);
 }
 
 /* Starts a zeroed grid. False if the cloud has too many columns, or spans more blocks than keys can name. */

@@ -2,13 +2,17 @@
  * border point to a cluster. No list of neighbours is ever stored. */
 #include "stages/compute/pages.h"
 #include "stages/dbscan/contact.h"
-#include "stages/dbscan/lanes.h"
+#include "stages/dbscan/grid_count.h"
 
 #include <omp.h>
 
-/* The 27 blocks around one lie on 9 lines, and a line's three blocks follow each other in the index. */
-#define LINES 9
 #define CELLS_AROUND (27 * 8)
+
+/* Up to this many, trying all points beats any choosing among them. */
+#define FEW_POINTS 48
+
+/* A cell with this many points counts their neighbours together. */
+#define COMPANY 3
 
 /* So many points of a cell are tried against all of another, before a cleverer search takes over. */
 #define CONTACT_TRIES 16
@@ -16,20 +20,20 @@
 struct search {
     struct grid grid;
     struct forest forest;
-    int64_t min_points;
+    int32_t min_points;
     int32_t *leaders; /* each cell's first core point, or FOREST_NOISE */
     bool *failed;
     int lines;
-    int64_t offsets[LINES]; /* from a block's key to the lowest on each line; its own line comes first */
-    int64_t cursors[LINES]; /* the first block at or past that key; they only move forward */
+    int64_t offsets[GRID_LINES]; /* from a block's key to the lowest on each line; its own line comes first */
+    int64_t cursors[GRID_LINES]; /* the first block at or past that key; they only move forward */
 };
 
 static void list_lines(struct search *search)
 {
-    static const int moves[LINES][2] = {{0, 0},   {-1, 0}, {1, 0},  {0, -1}, {0, 1},
-                                        {-1, -1}, {-1, 1}, {1, -1}, {1, 1}};
+    static const int moves[GRID_LINES][2] = {{0, 0},   {-1, 0}, {1, 0},  {0, -1}, {0, 1},
+                                             {-1, -1}, {-1, 1}, {1, -1}, {1, 1}};
     const int64_t *steps = search->grid.steps;
-    for (int i = 0; i < LINES; i++)
+    for (int i = 0; i < GRID_LINES; i++)
         if ((steps[0] || !moves[i][0]) && (steps[2] || !moves[i][1]))
             search->offsets[search->lines++] = moves[i][0] * steps[0] + moves[i][1] * steps[2] - 1;
 }
@@ -74,49 +78,55 @@ static inline struct span points_of(const struct grid *grid, struct span cells)
     return (struct span){grid->cell_points[cells.first], grid->cell_points[cells.end]};
 }
 
-/* Which of the points from a position on, and before an end, are a point's neighbours. */
-static inline uint32_t neighbours(const struct grid *grid, const struct box *point, int64_t first,
-                                  int64_t end)
+static inline void add_run(struct surroundings *around, struct span run)
 {
-    doubles x = lanes_load(grid->axes[0] + first) - point->low[0];
-    doubles y = lanes_load(grid->axes[1] + first) - point->low[1];
-    doubles z = lanes_load(grid->axes[2] + first) - point->low[2];
-    return lanes_bits(x * x + y * y + z * z <= grid->reach) & lanes_first(end - first);
+    around->runs[around->count] = run;
+    around->count += run.end > run.first;
+    around->points += run.end - run.first;
 }
 
-static inline bool has_enough_neighbours(const struct search *search, uint32_t position,
-                                         const struct span *runs, int count)
+static inline void survey(struct search *search, int64_t block, struct surroundings *around)
 {
-    struct box point = grid_point(&search->grid, position);
-    int64_t missing = search->min_points;
-    for (int run = 0; run < count; run++)
-        for (int64_t i = runs[run].first; i < runs[run].end; i += LANES)
-            if ((missing -= __builtin_popcount(neighbours(&search->grid, &point, i, runs[run].end))) <= 0)
-                return true;
-    return false;
+    const struct grid *grid = &search->grid;
+    around->count = 0;
+    around->points = 0;
+    for (int line = 0; line < search->lines; line++) {
+        struct span run = points_of(grid, line_cells(search, block, line));
+        if (line == 0 && run.end - run.first > FEW_POINTS) {
+            uint32_t own = points_of(grid, block_cells(grid, block)).first;
+            add_run(around, (struct span){own, run.end});
+            run.end = own;
+        }
+        add_run(around, run);
+    }
 }
 
+/* Links each core point to its cell's first. */
 static void find_core_points(struct search *search, int64_t block)
 {
     const struct grid *grid = &search->grid;
-    struct span cells = block_cells(grid, block), runs[LINES];
-    int count = 0;
-    int64_t candidates = 0;
+    struct span cells = block_cells(grid, block);
+    struct surroundings around;
+    int32_t *links = search->forest.links, min_points = search->min_points;
+    bool surveyed = false;
     for (uint32_t i = cells.first; i < cells.end; i++) {
         struct span cell = grid_cell(grid, i);
-        bool dense = cell.end - cell.first >= search->min_points;
-        if (!dense && !count)
-            for (int line = 0; line < search->lines; line++) {
-                struct span run = runs[count] = points_of(grid, line_cells(search, block, line));
-                candidates += run.end - run.first;
-                count += run.end > run.first;
-            }
+        int64_t size = cell.end - cell.first;
+        if (size < min_points && !surveyed) {
+            survey(search, block, &around);
+            surveyed = true;
+        }
+        bool open = size < min_points && around.points >= min_points;
+        bool together = open && size >= COMPANY && min_points > FEW_POINTS;
+        if (together)
+            count_together(grid, &around, cell, min_points, links);
         int32_t leader = FOREST_NOISE;
         for (uint32_t position = cell.first; position < cell.end; position++) {
-            bool core = dense || (candidates >= search->min_points &&
-                                  has_enough_neighbours(search, position, runs, count));
+            bool core = together ? !links[position]
+                        : open   ? !count_alone(grid, &around, position, min_points)
+                                 : size >= min_points;
             leader = core && leader == FOREST_NOISE ? (int32_t)position : leader;
-            search->forest.links[position] = core ? leader : FOREST_NOISE;
+            links[position] = core ? leader : FOREST_NOISE;
         }
         search->leaders[i] = leader;
     }
@@ -150,7 +160,7 @@ static inline bool cells_touch(const struct search *search, struct span a, struc
         if (reaches_core_point(search, &point, b))
             return true;
         if (++tries == CONTACT_TRIES) {
-            enum contact contact = contact_find(grid, search->forest, (struct span){position, a.end}, b);
+            enum contact contact = contact_find(grid, search->forest, a, b);
             if (contact == CONTACT_NO_MEMORY)
                 __atomic_store_n(search->failed, true, __ATOMIC_RELAXED);
             return contact == CONTACT_TOUCHING;
@@ -195,6 +205,44 @@ static void join_cells(struct search *search, int64_t block)
     }
 }
 
+/* The cells around a block that hold core points, with their clusters' roots. */
+struct core_cells {
+    uint32_t cells[CELLS_AROUND];
+    int32_t roots[CELLS_AROUND];
+    int count;
+};
+
+/* Both give the root of the first cluster that reaches a point. This one suits sparse surroundings. */
+static inline int32_t first_among_points(const struct search *search, const struct box *point,
+                                         const struct surroundings *around)
+{
+    uint32_t near[FEW_POINTS + GRID_PADDING];
+    int count = 0;
+    for (const struct span *run = around->runs; run < around->runs + around->count; run++)
+        for (int64_t i = run->first; i < run->end; i += LANES)
+            count += lanes_list(neighbours(&search->grid, point, i, run->end), (uint32_t)i, near + count);
+    int32_t best = FOREST_NOISE;
+    for (int i = 0; i < count; i++)
+        if (forest_is_core(search->forest, near[i])) {
+            int32_t root = forest_root(search->forest, (int32_t)near[i]);
+            best = forest_precedes(search->forest, root, best) ? root : best;
+        }
+    return best;
+}
+
+static inline int32_t first_among_cells(const struct search *search, const struct box *point,
+                                        const struct core_cells *around)
+{
+    int32_t best = FOREST_NOISE;
+    for (int i = 0; i < around->count; i++) {
+        struct span cell = grid_cell(&search->grid, around->cells[i]);
+        if (around->roots[i] != best && forest_precedes(search->forest, around->roots[i], best) &&
+            !is_out_of_reach(&search->grid, point, cell) && reaches_core_point(search, point, cell))
+            best = around->roots[i];
+    }
+    return best;
+}
+
 static void attach_border_points(struct search *search, int64_t block)
 {
     const struct grid *grid = &search->grid;
@@ -203,26 +251,22 @@ static void attach_border_points(struct search *search, int64_t block)
         points.first++;
     if (points.first == points.end)
         return;
-    uint32_t cells[CELLS_AROUND];
-    int32_t roots[CELLS_AROUND];
-    int count = 0;
-    for (int line = 0; line < search->lines; line++)
-        count = list_core_cells(search, line_cells(search, block, line), cells, count);
-    for (int i = 0; i < count; i++)
-        roots[i] = forest_root(search->forest, search->leaders[cells[i]]);
-    for (uint32_t position = points.first; count && position < points.end; position++) {
-        if (forest_is_core(search->forest, position))
-            continue;
-        struct box point = grid_point(grid, position);
-        int32_t best = FOREST_NOISE;
-        for (int i = 0; i < count; i++) {
-            struct span cell = grid_cell(grid, cells[i]);
-            if (forest_precedes(search->forest, roots[i], best) && !is_out_of_reach(grid, &point, cell) &&
-                reaches_core_point(search, &point, cell))
-                best = roots[i];
+    struct surroundings around;
+    struct core_cells cores;
+    survey(search, block, &around);
+    bool sparse = around.points <= FEW_POINTS;
+    cores.count = 0;
+    for (int line = 0; !sparse && line < search->lines; line++)
+        cores.count = list_core_cells(search, line_cells(search, block, line), cores.cells, cores.count);
+    for (int i = 0; i < cores.count; i++)
+        cores.roots[i] = forest_root(search->forest, search->leaders[cores.cells[i]]);
+    for (uint32_t position = points.first; position < points.end; position++)
+        if (!forest_is_core(search->forest, position)) {
+            struct box point = grid_point(grid, position);
+            int32_t root = sparse ? first_among_points(search, &point, &around)
+                                  : first_among_cells(search, &point, &cores);
+            forest_set_link(search->forest, position, forest_border(root));
         }
-        forest_set_link(search->forest, position, forest_border(best));
-    }
 }
 
 static void visit_blocks(struct search search, void (*visit)(struct search *, int64_t))
@@ -241,7 +285,8 @@ static void visit_blocks(struct search search, void (*visit)(struct search *, in
 static bool grow(const struct grid *grid, int64_t min_points, struct forest forest)
 {
     bool failed = false;
-    struct search search = {.grid = *grid, .forest = forest, .min_points = min_points, .failed = &failed};
+    struct search search = {.grid = *grid, .forest = forest, .failed = &failed};
+    search.min_points = (int32_t)(min_points > grid->points ? grid->points + 1 : min_points);
     if (!(search.leaders = pages_allocate(grid->cells, sizeof *search.leaders)))
         return false;
     list_lines(&search);

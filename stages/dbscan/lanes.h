@@ -46,8 +46,29 @@ static inline doubles lanes_gap(doubles values, double low, double high)
     return (doubles)(((integers)below & (below > 0)) | ((integers)above & (above > 0)));
 }
 
+/* How many lanes' bits are set. Portable code may have no instruction for that. */
+static inline int lanes_count(uint32_t bits)
+{
+    return LANES == 2 ? (int)(bits - (bits >> 1)) : __builtin_popcount(bits);
+}
+
 /* The bits of the first `count` lanes. */
 static inline uint32_t lanes_first(int64_t count)
 {
     return (1U << (count < LANES ? count : LANES)) - 1;
+}
+
+/* Lists first + i for each set bit i, and gives their number. It may write up to eight entries. */
+static inline int lanes_list(uint32_t bits, uint32_t first, uint32_t *list)
+{
+    typedef uint32_t four __attribute__((vector_size(16), aligned(4)));
+    static const four set_bits[16] = {{0},    {0},       {1},       {0, 1},      {2},    {0, 2},
+                                      {1, 2}, {0, 1, 2}, {3},       {0, 3},      {1, 3}, {0, 1, 3},
+                                      {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    int count = 0;
+    for (uint32_t lane = 0; lane < LANES; lane += 4) {
+        *(four *)(list + count) = set_bits[bits >> lane & 15] + (first + lane);
+        count += lanes_count(bits >> lane & 15);
+    }
+    return count;
 }
