@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* Larger searches take turns, so that many threads around one huge cell do not each list its points. */
+#define POINTS_FOR_EACH_THREAD (1 << 19)
+
 /* The search reorders a group's positions, but never changes which they are. */
 struct group {
     uint32_t *positions;
@@ -141,13 +144,23 @@ static struct group core_points(const struct grid *grid, struct forest forest, s
     return group;
 }
 
-enum contact contact_find(const struct grid *grid, struct forest forest, struct span a, struct span b)
+static enum contact search(const struct grid *grid, struct forest forest, struct span a, struct span b)
 {
-    uint32_t *room = malloc(((size_t)a.end - a.first + b.end - b.first) * sizeof *room);
+    uint32_t *room = malloc((span_size(a) + span_size(b)) * sizeof *room);
     if (!room)
         return CONTACT_NO_MEMORY;
     struct group first = core_points(grid, forest, a, room);
     bool touching = groups_touch(grid, first, core_points(grid, forest, b, room + first.count));
     free(room);
     return touching ? CONTACT_TOUCHING : CONTACT_APART;
+}
+
+enum contact contact_find(const struct grid *grid, struct forest forest, struct span a, struct span b)
+{
+    if (span_size(a) + span_size(b) <= POINTS_FOR_EACH_THREAD)
+        return search(grid, forest, a, b);
+    enum contact contact;
+#pragma omp critical(contact)
+    contact = search(grid, forest, a, b);
+    return contact;
 }

@@ -44,10 +44,14 @@ bool dbscan_cluster(const struct dbscan_index *index, int64_t min_points, enum s
     struct forest forest = {.rows = index->rows, .links = pages_allocate(index->count, sizeof *forest.links)};
     if (!forest.links)
         return false;
-    for (int64_t i = index->gridded ? index->grid.points : index->tree.points; i < index->count; i++)
+    int64_t points = index->gridded ? index->grid.points : index->tree.points;
+    bool searched = min_points <= points, grown = true;
+    for (int64_t i = searched ? points : 0; i < index->count; i++)
         forest.links[i] = FOREST_NOISE;
-    bool grown = index->gridded ? SIMD_SELECT(grid_search, level)->grow(&index->grid, min_points, forest)
-                                : SIMD_SELECT(tree_search, level)->grow(&index->tree, min_points, forest);
+    if (searched && index->gridded)
+        grown = SIMD_SELECT(grid_search, level)->grow(&index->grid, (int32_t)min_points, forest);
+    else if (searched)
+        grown = SIMD_SELECT(tree_search, level)->grow(&index->tree, (int32_t)min_points, forest);
     bool labelled = grown && forest_label(forest, index->count, clustering);
     free(forest.links);
     return labelled;

@@ -43,6 +43,11 @@ struct span {
     uint32_t first, end;
 };
 
+static inline uint32_t span_size(struct span span)
+{
+    return span.end - span.first;
+}
+
 /* The key of a point's block, and below it three bits for the cell. */
 static inline uint64_t grid_key(const struct grid *grid, const double *point, int64_t columns)
 {
@@ -71,7 +76,7 @@ static inline struct box grid_point(const struct grid *grid, int64_t position)
 /* The box around a cell's points, or NULL for a small cell. */
 static inline const struct box *grid_box(const struct grid *grid, struct span cell)
 {
-    return cell.end - cell.first >= GRID_BOXED ? &grid->boxes[cell.first / GRID_BOXED] : NULL;
+    return span_size(cell) >= GRID_BOXED ? &grid->boxes[cell.first / GRID_BOXED] : NULL;
 }
 
 static inline struct box grid_measure(const struct grid *grid, struct span points)
@@ -99,7 +104,7 @@ void grid_clear(struct grid *grid);
 
 struct grid_search {
     /* Sets the links of all the grid's points. False if memory runs out. */
-    bool (*grow)(const struct grid *grid, int64_t min_points, struct forest forest);
+    bool (*grow)(const struct grid *grid, int32_t min_points, struct forest forest);
 };
 
 SIMD_DECLARE(struct grid_search, grid_search);

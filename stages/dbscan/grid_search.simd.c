@@ -82,7 +82,7 @@ static inline void add_run(struct surroundings *around, struct span run)
 {
     around->runs[around->count] = run;
     around->count += run.end > run.first;
-    around->points += run.end - run.first;
+    around->points += span_size(run);
 }
 
 static inline void survey(struct search *search, int64_t block, struct surroundings *around)
@@ -92,7 +92,7 @@ static inline void survey(struct search *search, int64_t block, struct surroundi
     around->points = 0;
     for (int line = 0; line < search->lines; line++) {
         struct span run = points_of(grid, line_cells(search, block, line));
-        if (line == 0 && run.end - run.first > FEW_POINTS) {
+        if (line == 0 && span_size(run) > FEW_POINTS) {
             uint32_t own = points_of(grid, block_cells(grid, block)).first;
             add_run(around, (struct span){own, run.end});
             run.end = own;
@@ -111,7 +111,7 @@ static void find_core_points(struct search *search, int64_t block)
     bool surveyed = false;
     for (uint32_t i = cells.first; i < cells.end; i++) {
         struct span cell = grid_cell(grid, i);
-        int64_t size = cell.end - cell.first;
+        int64_t size = span_size(cell);
         if (size < min_points && !surveyed) {
             survey(search, block, &around);
             surveyed = true;
@@ -282,11 +282,10 @@ static void visit_blocks(struct search search, void (*visit)(struct search *, in
     }
 }
 
-static bool grow(const struct grid *grid, int64_t min_points, struct forest forest)
+static bool grow(const struct grid *grid, int32_t min_points, struct forest forest)
 {
     bool failed = false;
-    struct search search = {.grid = *grid, .forest = forest, .failed = &failed};
-    search.min_points = (int32_t)(min_points > grid->points ? grid->points + 1 : min_points);
+    struct search search = {.grid = *grid, .forest = forest, .min_points = min_points, .failed = &failed};
     if (!(search.leaders = pages_allocate(grid->cells, sizeof *search.leaders)))
         return false;
     list_lines(&search);

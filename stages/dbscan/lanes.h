@@ -2,11 +2,20 @@
 #pragma once
 
 #include "stages/compute/simd.h"
+#include "stages/dbscan/geometry.h"
 
 #include <stdint.h>
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#endif
+
+#if SIMD_BYTES == 64 && defined(__AVX512DQ__)
+#define INTRINSIC(name) _mm512_##name
+#elif SIMD_BYTES == 32 && defined(__AVX__)
+#define INTRINSIC(name) _mm256_##name
+#elif SIMD_BYTES == 16 && defined(__x86_64__)
+#define INTRINSIC(name) _mm_##name
 #endif
 
 #define LANES (SIMD_BYTES / 8)
@@ -19,18 +28,13 @@ static inline doubles lanes_load(const double *values)
     return *(const doubles *)values;
 }
 
-static inline doubles lanes_fill(double value)
-{
-    return value - (doubles){0};
-}
-
 /* Bit i says whether a comparison was true in lane i. */
 static inline uint32_t lanes_bits(integers mask)
 {
-#if SIMD_BYTES == 64 && defined(__AVX512DQ__)
+#if SIMD_BYTES == 64 && defined(INTRINSIC)
     return _mm512_movepi64_mask((__m512i)mask);
-#elif SIMD_BYTES == 32 && defined(__AVX__)
-    return (uint32_t)_mm256_movemask_pd((__m256d)mask);
+#elif defined(INTRINSIC)
+    return (uint32_t)INTRINSIC(movemask_pd)((doubles)mask);
 #else
     uint32_t bits = 0;
     for (int lane = 0; lane < LANES; lane++)
@@ -39,11 +43,16 @@ static inline uint32_t lanes_bits(integers mask)
 #endif
 }
 
-/* The distance from each lane to the interval from low to high. */
-static inline doubles lanes_gap(doubles values, double low, double high)
+/* The nearest value from low to high. */
+static inline doubles lanes_clamp(doubles values, double low, double high)
 {
-    doubles below = low - values, above = values - high;
-    return (doubles)(((integers)below & (below > 0)) | ((integers)above & (above > 0)));
+#ifdef INTRINSIC
+    return INTRINSIC(min_pd)(INTRINSIC(max_pd)(values, INTRINSIC(set1_pd)(low)), INTRINSIC(set1_pd)(high));
+#else
+    for (int lane = 0; lane < LANES; lane++)
+        values[lane] = lesser(greater(values[lane], low), high);
+    return values;
+#endif
 }
 
 /* How many lanes' bits are set. Portable code may have no instruction for that. */

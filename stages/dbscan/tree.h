@@ -55,7 +55,7 @@ void tree_clear(struct tree *tree);
 
 struct tree_search {
     /* Sets the links of all the tree's points. False if memory runs out. */
-    bool (*grow)(const struct tree *tree, int64_t min_points, struct forest forest);
+    bool (*grow)(const struct tree *tree, int32_t min_points, struct forest forest);
 };
 
 SIMD_DECLARE(struct tree_search, tree_search);

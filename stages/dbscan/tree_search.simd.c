@@ -18,13 +18,14 @@ enum pass { PASS_COUNT, PASS_JOIN, PASS_ATTACH };
 struct search {
     struct tree tree;
     struct forest forest;
-    int64_t min_points;
-    uint32_t *cores;  /* by leaf: its core points */
-    int32_t *leaders; /* by node */
+    int32_t min_points;
+    uint32_t *cores;   /* by leaf: its core points */
+    uint32_t *fringes; /* and its others that have a neighbour besides themselves */
+    int32_t *leaders;  /* by node */
     enum pass pass;
     int32_t home;               /* the askers' leaf */
     uint32_t asking;            /* those that still search */
-    int64_t missing[TREE_LEAF]; /* neighbours that an asker lacks to be a core point */
+    int32_t missing[TREE_LEAF]; /* neighbours that an asker lacks to be a core point */
     int32_t best[TREE_LEAF];    /* the root of the first cluster that reaches it */
 };
 
@@ -35,6 +36,14 @@ struct search {
 static inline int32_t position_of(int32_t leaf, uint32_t member)
 {
     return leaf * TREE_LEAF + (int32_t)member;
+}
+
+/* An initialiser would make the compiler clear the sums in memory. */
+static inline void clear(doubles *sums)
+{
+#pragma GCC unroll 16
+    for (int i = 0; i < VECTORS; i++)
+        sums[i] = (doubles){0};
 }
 
 static inline uint32_t within_reach(const struct search *search, const doubles *sums)
@@ -50,7 +59,8 @@ static inline uint32_t neighbours(const struct search *search, uint32_t asker, i
 {
     const double *point = tree_leaf(&search->tree, search->home) + asker;
     const double *values = tree_leaf(&search->tree, leaf);
-    doubles sums[VECTORS] = {0};
+    doubles sums[VECTORS];
+    clear(sums);
     for (int64_t axis = 0; axis < search->tree.columns; axis++) {
         if (axis && axis % AXES_BETWEEN_CHECKS == 0 && !within_reach(search, sums))
             return 0;
@@ -65,11 +75,12 @@ static inline uint32_t neighbours(const struct search *search, uint32_t asker, i
 static inline uint32_t askers_near(const struct search *search, struct node node)
 {
     const double *values = tree_leaf(&search->tree, search->home), *box = tree_box(&search->tree, node);
-    doubles sums[VECTORS] = {0};
+    doubles sums[VECTORS];
+    clear(sums);
     for (int64_t axis = 0; axis < search->tree.columns; axis++)
         for (int i = 0; i < VECTORS; i++) {
             doubles points = lanes_load(values + axis * TREE_LEAF + i * LANES);
-            doubles gap = lanes_gap(points, box[2 * axis], box[2 * axis + 1]);
+            doubles gap = points - lanes_clamp(points, box[2 * axis], box[2 * axis + 1]);
             sums[i] += gap * gap;
         }
     return within_reach(search, sums);
@@ -130,21 +141,31 @@ static inline void count_in_leaf(struct search *search, int32_t leaf, uint32_t a
     }
 }
 
-static inline void meet_in_leaf(struct search *search, struct node leaf, uint32_t askers)
+static inline void join_in_leaf(struct search *search, struct node leaf, uint32_t askers)
+{
+    /* Of points known to share a cluster, one stands for all. */
+    uint32_t cores = search->cores[leaf.first], united = leader_of(search, leaf) >= 0 ? cores : 0;
+    EACH_BIT (asker, askers) {
+        uint32_t found = neighbours(search, asker, leaf.first) & cores, known = found & united;
+        EACH_BIT (member, (found & ~united) | (known & -known))
+            forest_join(search->forest, position_of(search->home, asker), position_of(leaf.first, member));
+        if (known || __builtin_popcount(found) > __builtin_popcount(united))
+            united = known ? united | found : found;
+    }
+    look_for_leader(search, (struct node){search->home, search->home + 1});
+}
+
+static inline void attach_in_leaf(struct search *search, struct node leaf, uint32_t askers)
 {
     bool united = leader_of(search, leaf) >= 0;
     EACH_BIT (asker, askers) {
         uint32_t found = neighbours(search, asker, leaf.first) & search->cores[leaf.first];
         EACH_BIT (member, united ? found & -found : found) {
             int32_t root = forest_root(search->forest, position_of(leaf.first, member));
-            if (search->pass == PASS_JOIN)
-                forest_join(search->forest, position_of(search->home, asker), root);
-            else if (forest_precedes(search->forest, root, search->best[asker]))
+            if (forest_precedes(search->forest, root, search->best[asker]))
                 search->best[asker] = root;
         }
     }
-    if (search->pass == PASS_JOIN)
-        look_for_leader(search, (struct node){search->home, search->home + 1});
 }
 
 /* Takes the child nearer to home first. A pair of leaves is joined by the later one. */
@@ -165,34 +186,46 @@ static void walk(struct search *search, struct node node, uint32_t askers)
         walk(search, left_first ? node_right(node) : node_left(node), askers);
     } else if (search->pass == PASS_COUNT) {
         count_in_leaf(search, node.first, askers);
+    } else if (search->pass == PASS_JOIN) {
+        join_in_leaf(search, node, askers);
     } else {
-        meet_in_leaf(search, node, askers);
+        attach_in_leaf(search, node, askers);
     }
     if (search->pass != PASS_COUNT)
         look_for_leader(search, node);
 }
 
-static void search_from(struct search *search, int32_t leaf)
+static void ask(struct search *search, uint32_t askers)
 {
-    int64_t size = search->tree.points - position_of(leaf, 0);
-    uint32_t members = size < TREE_LEAF ? (1U << size) - 1 : UINT32_MAX;
-    search->home = leaf;
-    search->asking = search->pass == PASS_COUNT  ? members
-                     : search->pass == PASS_JOIN ? search->cores[leaf]
-                                                 : members & ~search->cores[leaf];
-    for (int i = 0; i < TREE_LEAF; i++) {
-        search->missing[i] = search->min_points;
-        search->best[i] = FOREST_NOISE;
+    search->asking = askers;
+    walk(search, (struct node){0, (int32_t)search->tree.leaves}, askers);
+}
+
+static void find_core_points(struct search *search)
+{
+    int64_t size = search->tree.points - position_of(search->home, 0);
+    uint32_t members = size < TREE_LEAF ? (1U << size) - 1 : UINT32_MAX, fringe = 0;
+    EACH_BIT (member, members)
+        search->missing[member] = search->min_points;
+    ask(search, members);
+    EACH_BIT (member, members) {
+        int32_t position = position_of(search->home, member);
+        search->forest.links[position] = search->missing[member] > 0 ? FOREST_NOISE : position;
+        fringe |= (uint32_t)(search->missing[member] < search->min_points - 1) << member;
     }
-    walk(search, (struct node){0, (int32_t)search->tree.leaves}, members);
-    if (search->pass == PASS_COUNT) {
-        search->cores[leaf] = members & ~search->asking;
-        EACH_BIT (member, search->cores[leaf])
-            search->forest.links[position_of(leaf, member)] = position_of(leaf, member);
-    }
-    if (search->pass != PASS_JOIN)
-        EACH_BIT (asker, search->asking)
-            forest_set_link(search->forest, position_of(leaf, asker), forest_border(search->best[asker]));
+    search->cores[search->home] = members & ~search->asking;
+    search->fringes[search->home] = fringe & search->asking;
+}
+
+static void attach_border_points(struct search *search)
+{
+    uint32_t fringe = search->fringes[search->home];
+    EACH_BIT (member, fringe)
+        search->best[member] = FOREST_NOISE;
+    ask(search, fringe);
+    EACH_BIT (member, fringe)
+        forest_set_link(search->forest, position_of(search->home, member),
+                        forest_border(search->best[member]));
 }
 
 static void run_pass(struct search search, enum pass pass)
@@ -200,16 +233,24 @@ static void run_pass(struct search search, enum pass pass)
     search.pass = pass;
 #pragma omp parallel for schedule(dynamic, search.tree.leaves / 64 / omp_get_max_threads() + 1)              \
     firstprivate(search)
-    for (int64_t leaf = 0; leaf < search.tree.leaves; leaf++)
-        search_from(&search, (int32_t)leaf);
+    for (int64_t leaf = 0; leaf < search.tree.leaves; leaf++) {
+        search.home = (int32_t)leaf;
+        if (pass == PASS_COUNT)
+            find_core_points(&search);
+        else if (pass == PASS_JOIN)
+            ask(&search, search.cores[leaf]);
+        else
+            attach_border_points(&search);
+    }
 }
 
-static bool grow(const struct tree *tree, int64_t min_points, struct forest forest)
+static bool grow(const struct tree *tree, int32_t min_points, struct forest forest)
 {
     struct search search = {.tree = *tree, .forest = forest, .min_points = min_points};
     search.cores = pages_allocate(tree->leaves, sizeof *search.cores);
+    search.fringes = pages_allocate(tree->leaves, sizeof *search.fringes);
     search.leaders = pages_allocate(2 * tree->leaves, sizeof *search.leaders);
-    bool allocated = search.cores && search.leaders;
+    bool allocated = search.cores && search.fringes && search.leaders;
     if (allocated) {
         for (int64_t i = 0; i < 2 * tree->leaves; i++)
             search.leaders[i] = MIXED;
@@ -218,6 +259,7 @@ static bool grow(const struct tree *tree, int64_t min_points, struct forest fore
         run_pass(search, PASS_ATTACH);
     }
     free(search.cores);
+    free(search.fringes);
     free(search.leaders);
     return allocated;
 }
