@@ -17,16 +17,37 @@ struct source {
     const char *label; /* which column holds the classes, or NULL */
 };
 
+/* How numbers are stored. */
+enum number_type {
+    NUMBER_FLOAT64,
+    NUMBER_FLOAT32,
+    NUMBER_INT8,
+    NUMBER_UINT8,
+    NUMBER_INT16,
+    NUMBER_UINT16,
+    NUMBER_INT32,
+    NUMBER_UINT32,
+    NUMBER_INT64,
+    NUMBER_UINT64,
+    NUMBER_FLOAT16, /* this and the next are read, but never written */
+    NUMBER_LONG_DOUBLE,
+};
+
 enum split_kind { SPLIT_NONE, SPLIT_RANDOM, SPLIT_BLOCKS };
 
 struct dataset_header {
     enum data_kind kind;
     int64_t rows, columns;
     int64_t height, width; /* of an image */
+    enum number_type type;
     bool labelled;
+    /* From LIBSVM text, which leaves zeros out: it is as wide as its highest index, and any column beyond
+     * that is zero. So files of one data set may differ in `columns`. */
+    bool sparse;
+    char *label_name;      /* the column that the labels came from, or NULL */
     char **column_names;   /* ended by NULL; NULL if they have none */
     char **class_names;    /* likewise; name i belongs to label i */
-    char *source;          /* the file that the rows first came from */
+    char *source;          /* the name of the file that the rows first came from */
     char *crs;             /* its coordinate system, or NULL */
     enum split_kind split; /* how `split` made this dataset, if it did */
     int64_t gap;           /* and with what gap */
@@ -36,34 +57,62 @@ struct dataset;
 
 /* `labels` may be NULL or have no path: the data's own labels, if any, are then used. */
 struct dataset *dataset_open(const struct source *data, const struct source *labels, GError **error);
+
+/* Labels on their own, as a dataset without columns. */
+struct dataset *dataset_open_labels(const struct source *labels, GError **error);
+
 void dataset_close(struct dataset *dataset);
 SCOPED_DEFINE(dataset, dataset_close)
 
 const struct dataset_header *dataset_header(const struct dataset *dataset);
 
 /* These read rows [first, first + count). Values are count x columns, row by row. valid[i] is false for a
- * row that is masked or holds a value that is not finite: such a row takes no part in any computation. */
+ * row that is masked or holds a value that is not finite: such a row takes no part in any computation.
+ * `valid` may be NULL. Large ranges are read in parallel, with about 1 MB for each thread. */
 bool dataset_read_doubles(struct dataset *dataset, int64_t first, int64_t count, double *values, bool *valid,
                           GError **error);
 bool dataset_read_labels(struct dataset *dataset, int64_t first, int64_t count, int32_t *labels,
                          GError **error);
+
+/* Which row of the header's `source` each row was. */
+bool dataset_read_source_rows(struct dataset *dataset, int64_t first, int64_t count, int64_t *rows,
+                              GError **error);
+
+/* Whether these differ from the rows' own numbers. */
+bool dataset_has_source_rows(const struct dataset *dataset);
+
+/* How many rows to read at a time so that their values stay in the processor's cache. */
+int64_t dataset_batch_rows(const struct dataset_header *header);
 
 /* Gives each row a fold from 0 to folds - 1, or -1 where labels[row] is DATASET_UNLABELLED. Classes are
  * spread evenly. An image folds by spatial blocks, unless it came from a random split. */
 bool dataset_assign_folds(const struct dataset *dataset, const int32_t *labels, int folds, uint64_t seed,
                           int32_t *fold, GError **error);
 
-/* Writes results with one value for each row of `like`, in its shape and with its source, source rows and
- * coordinate system. The same values always give the same bytes. */
+/* Writes results with one value for each row of `like`, in its shape and with its source, source rows,
+ * column names and coordinate system. The same values always give the same bytes. */
 struct writer;
 
 struct writer *writer_create(const char *path, struct dataset *like, GError **error);
 
-/* Rows [first, first + count) of the array with this name, which is made on first use. */
+/* Writes a new dataset with this header, class names included. */
+struct writer *writer_create_dataset(const char *path, const struct dataset_header *header, GError **error);
+
+/* Says that name i belongs to label i, where the labels are classes with names. NULL says nothing. */
+bool writer_name_classes(struct writer *writer, char *const *names, GError **error);
+
+/* Rows [first, first + count) of the array with this name, which is made on first use. In an image,
+ * DATASET_UNLABELLED is stored as 0. */
 bool writer_put_labels(struct writer *writer, const char *name, int64_t first, int64_t count,
                        const int32_t *labels, GError **error);
 bool writer_put_flags(struct writer *writer, const char *name, int64_t first, int64_t count,
                       const bool *flags, GError **error);
+
+/* Likewise for a new dataset. The values must fit the header's number type. */
+bool writer_put_values(struct writer *writer, int64_t first, int64_t count, const double *values,
+                       GError **error);
+bool writer_put_source_rows(struct writer *writer, int64_t first, int64_t count, const int64_t *rows,
+                            GError **error);
 
 /* Says whether everything reached the file. The writer is still to be freed. */
 bool writer_finish(struct writer *writer, GError **error);

@@ -1,0 +1,65 @@
+/* What all arrays share: their shapes, and reading in parallel. */
+#include "stages/data/array.h"
+
+#include <inttypes.h>
+
+#define ELEMENTS_LIMIT (INT64_C(1) << 50)
+
+char *array_shape_text(int rank, const int64_t *shape)
+{
+    GString *text = g_string_new(NULL);
+    for (int i = 0; i < rank; i++)
+        g_string_append_printf(text, "%s%" PRId64, i ? " x " : "", shape[i]);
+    return g_string_free(text, FALSE);
+}
+
+bool array_set_shape(struct array *array, int rank, const int64_t *shape, GError **error)
+{
+    const char *path = array->file->path;
+    if (rank < 1 || rank > ARRAY_RANK)
+        return error_fail(error,
+                          "%s: the array has %d dimensions; save it as rows x columns, or as height x width "
+                          "x bands",
+                          path, rank);
+    g_autofree char *text = array_shape_text(rank, shape);
+    array->rank = rank;
+    array->elements = 1;
+    for (int i = 0; i < rank; i++) {
+        if (shape[i] < 1)
+            return error_fail(error, "%s: the array is empty (its shape is %s)", path, text);
+        if (shape[i] > ELEMENTS_LIMIT / array->elements)
+            return error_fail(error, "%s: the file is damaged: it gives its array the shape %s", path, text);
+        array->shape[i] = shape[i];
+        array->elements *= shape[i];
+    }
+    return true;
+}
+
+bool array_read(const struct array *array, int64_t first, int64_t count, double *values, GError **error)
+{
+    g_assert(first >= 0 && count >= 0 && first + count <= array->elements);
+    int64_t piece = array->piece ? array->piece : MAX(count, 1);
+    GError *failure = NULL;
+#pragma omp parallel if (count > piece)
+    {
+        g_autofree void *scratch = g_malloc(array->scratch);
+        g_autoptr(GError) own = NULL;
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t done = 0; done < count; done += piece)
+            if (!own)
+                array->read(array, first + done, MIN(piece, count - done), values + done, scratch, &own);
+#pragma omp critical
+        if (own && !failure)
+            failure = g_steal_pointer(&own);
+    }
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
+}
+
+void array_free(struct array *array)
+{
+    if (array && array->close)
+        array->close(array);
+    g_free(array);
+}

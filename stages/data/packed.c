@@ -1,0 +1,161 @@
+/* Arrays that lie in a file element after element: all of .npy, and HDF5's contiguous ones. */
+#include "stages/data/array.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define PIECE_BYTES (1 << 18)
+
+struct packed {
+    struct array array;
+    struct packing packing;
+    int64_t size;    /* of an element */
+    const char *map; /* the whole file, for Fortran order, where a range is scattered all over it */
+};
+
+static const struct {
+    char kind;
+    size_t size;
+} types[] = {
+    [NUMBER_FLOAT64] = {'f', 8}, [NUMBER_FLOAT32] = {'f', 4},
+    [NUMBER_INT8] = {'i', 1},    [NUMBER_UINT8] = {'u', 1},
+    [NUMBER_INT16] = {'i', 2},   [NUMBER_UINT16] = {'u', 2},
+    [NUMBER_INT32] = {'i', 4},   [NUMBER_UINT32] = {'u', 4},
+    [NUMBER_INT64] = {'i', 8},   [NUMBER_UINT64] = {'u', 8},
+    [NUMBER_FLOAT16] = {'f', 2}, [NUMBER_LONG_DOUBLE] = {'f', sizeof(long double)},
+};
+
+bool packed_find_type(char kind, size_t size, enum number_type *type)
+{
+    for (*type = 0; *type < G_N_ELEMENTS(types); (*type)++)
+        if (types[*type].kind == kind && types[*type].size == size)
+            return true;
+    return false;
+}
+
+static double from_half(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
+                       : exponent == 0 ? fraction * 0x1p-24
+                                       : (1024 + fraction) * 0x1p-25 * (1 << exponent);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static void widen(enum number_type type, const void *stored, int64_t count, double *values)
+{
+#define WIDEN(name, stored_type, conversion)                                                                 \
+    case name:                                                                                               \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) values[i] =                                  \
+            conversion(((const stored_type *)stored)[i]);                                                    \
+        break;
+    switch (type) {
+        WIDEN(NUMBER_FLOAT64, double, (double))
+        WIDEN(NUMBER_FLOAT32, float, (double))
+        WIDEN(NUMBER_INT8, int8_t, (double))
+        WIDEN(NUMBER_UINT8, uint8_t, (double))
+        WIDEN(NUMBER_INT16, int16_t, (double))
+        WIDEN(NUMBER_UINT16, uint16_t, (double))
+        WIDEN(NUMBER_INT32, int32_t, (double))
+        WIDEN(NUMBER_UINT32, uint32_t, (double))
+        WIDEN(NUMBER_INT64, int64_t, (double))
+        WIDEN(NUMBER_UINT64, uint64_t, (double))
+        WIDEN(NUMBER_FLOAT16, uint16_t, from_half)
+        WIDEN(NUMBER_LONG_DOUBLE, long double, (double))
+    }
+#undef WIDEN
+}
+
+static void swap_bytes(char *stored, int64_t count, int64_t size)
+{
+    for (char *element = stored; element < stored + count * size; element += size)
+        for (int64_t i = 0, j = size - 1; i < j; i++, j--) {
+            char byte = element[i];
+            element[i] = element[j];
+            element[j] = byte;
+        }
+}
+
+/* Inlined for each size, so that an element is copied by one instruction. */
+static inline __attribute__((always_inline)) void gather_sized(const struct packed *packed, int64_t first,
+                                                               int64_t count, char *stored, int64_t size)
+{
+    const struct array *array = &packed->array;
+    int64_t lines = array->shape[0], width = array->shape[1], line_length = array->elements / lines;
+    int64_t bands = line_length / width, first_line = first / line_length, skipped = first % line_length;
+    for (int64_t x = 0; x < width; x++)
+        for (int64_t band = 0; band < bands; band++) {
+            int64_t to = x * bands + band - skipped, line = first_line + (to < 0);
+            const char *from =
+                packed->map + packed->packing.offset + ((band * width + x) * lines + line) * size;
+            for (to += to < 0 ? line_length : 0; to < count; to += line_length, from += size)
+                memcpy(stored + to * size, from, (size_t)size);
+        }
+}
+
+static void gather(const struct packed *packed, int64_t first, int64_t count, char *stored)
+{
+    switch (packed->size) {
+    case 2:
+        gather_sized(packed, first, count, stored, 2);
+        break;
+    case 4:
+        gather_sized(packed, first, count, stored, 4);
+        break;
+    case 8:
+        gather_sized(packed, first, count, stored, 8);
+        break;
+    default:
+        gather_sized(packed, first, count, stored, packed->size);
+    }
+}
+
+static bool read_piece(const struct array *array, int64_t first, int64_t count, double *values, void *scratch,
+                       GError **error)
+{
+    const struct packed *packed = (const struct packed *)array;
+    void *stored = array->type == NUMBER_FLOAT64 ? values : scratch;
+    if (packed->map)
+        gather(packed, first, count, stored);
+    else if (!file_read(array->file, packed->packing.offset + first * packed->size, count * packed->size,
+                        stored, error))
+        return false;
+    if (packed->packing.swapped)
+        swap_bytes(stored, count, packed->size);
+    if (stored != values)
+        widen(array->type, stored, count, values);
+    return true;
+}
+
+static void unmap(struct array *array)
+{
+    munmap((void *)((struct packed *)array)->map, (size_t)array->file->size);
+}
+
+struct array *packed_open(const struct file *file, const struct packing *packing, int rank,
+                          const int64_t *shape, GError **error)
+{
+    struct packed *packed = g_new0(struct packed, 1);
+    scoped(array) *array = &packed->array;
+    packed->packing = *packing;
+    packed->size = (int64_t)types[packing->type].size;
+    *array = (struct array){.file = file,
+                            .type = packing->type,
+                            .finite = types[packing->type].kind != 'f',
+                            .piece = PIECE_BYTES / packed->size,
+                            .scratch = PIECE_BYTES,
+                            .read = read_piece};
+    if (!array_set_shape(array, rank, shape, error) ||
+        !file_holds(file, packing->offset, array->elements, packed->size, "values", error))
+        return NULL;
+    if (packing->fortran && rank > 1) {
+        packed->map = mmap(NULL, (size_t)file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+        if (packed->map == MAP_FAILED) {
+            error_set_from_errno(error, file->path, "map it into memory");
+            return NULL;
+        }
+        array->close = unmap;
+    }
+    return g_steal_pointer(&array);
+}

@@ -1,0 +1,155 @@
+/* Writes datasets and results as HDF5, in the layout that hdf5.c reads and docs/data.md describes. */
+#include "stages/data/dataset.h"
+#include "stages/data/h5.h"
+
+#define BATCH_ROWS (1 << 16)
+
+struct writer {
+    char *path;
+    h5_id file;
+    int rank;         /* of an array with one value for each row */
+    int64_t shape[3]; /* that array's, and then the columns */
+    enum number_type type;
+};
+
+static hid_t stored_type(enum number_type type)
+{
+    const hid_t types[] = {
+        [NUMBER_FLOAT64] = H5T_IEEE_F64LE, [NUMBER_FLOAT32] = H5T_IEEE_F32LE,
+        [NUMBER_INT8] = H5T_STD_I8LE,      [NUMBER_UINT8] = H5T_STD_U8LE,
+        [NUMBER_INT16] = H5T_STD_I16LE,    [NUMBER_UINT16] = H5T_STD_U16LE,
+        [NUMBER_INT32] = H5T_STD_I32LE,    [NUMBER_UINT32] = H5T_STD_U32LE,
+        [NUMBER_INT64] = H5T_STD_I64LE,    [NUMBER_UINT64] = H5T_STD_U64LE,
+        [NUMBER_FLOAT16] = H5T_IEEE_F32LE, [NUMBER_LONG_DOUBLE] = H5T_IEEE_F64LE,
+    };
+    return types[type];
+}
+
+static bool check(const struct writer *writer, bool written, GError **error)
+{
+    return written || h5_fail(error, writer->path, "write it");
+}
+
+static struct writer *start(const char *path, const struct dataset_header *header, GError **error)
+{
+    scoped(writer) *writer = g_new0(struct writer, 1);
+    writer->path = g_strdup(path);
+    writer->type = header->type;
+    writer->rank = header->kind == DATA_IMAGE ? 2 : 1;
+    writer->shape[0] = header->kind == DATA_IMAGE ? header->height : header->rows;
+    writer->shape[1] = header->width;
+    writer->shape[writer->rank] = header->columns;
+    hid_t file = writer->file = h5_create(path, error);
+    if (file < 0)
+        return NULL;
+    bool written = h5_put_text(file, "kind", profile_kind_name(header->kind)) &&
+                   h5_put_text(file, "source", header->source) && h5_put_text(file, "crs", header->crs) &&
+                   h5_put_names(file, "column_names", header->column_names);
+    return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;
+}
+
+struct writer *writer_create(const char *path, struct dataset *like, GError **error)
+{
+    const struct dataset_header *header = dataset_header(like);
+    scoped(writer) *writer = start(path, header, error);
+    if (!writer || !dataset_has_source_rows(like))
+        return g_steal_pointer(&writer);
+    g_autofree int64_t *rows = g_new(int64_t, BATCH_ROWS);
+    for (int64_t first = 0; first < header->rows; first += BATCH_ROWS) {
+        int64_t count = MIN(header->rows - first, BATCH_ROWS);
+        if (!dataset_read_source_rows(like, first, count, rows, error) ||
+            !writer_put_source_rows(writer, first, count, rows, error))
+            return NULL;
+    }
+    return g_steal_pointer(&writer);
+}
+
+struct writer *writer_create_dataset(const char *path, const struct dataset_header *header, GError **error)
+{
+    static const char *const splits[] = {[SPLIT_RANDOM] = "random", [SPLIT_BLOCKS] = "blocks"};
+    scoped(writer) *writer = start(path, header, error);
+    if (!writer || !writer_name_classes(writer, header->class_names, error))
+        return NULL;
+    hid_t file = writer->file;
+    bool written = h5_put_text(file, "label_name", header->label_name) &&
+                   h5_put_text(file, "split", splits[header->split]) &&
+                   (header->split != SPLIT_BLOCKS || h5_put_integer(file, "gap", header->gap)) &&
+                   (!header->sparse || h5_put_integer(file, "sparse", 1));
+    return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;
+}
+
+bool writer_name_classes(struct writer *writer, char *const *names, GError **error)
+{
+    return check(writer, h5_put_names(writer->file, "class_names", names), error);
+}
+
+static hid_t open_array(const struct writer *writer, const char *name, hid_t type, int rank)
+{
+    return H5Lexists(writer->file, name, H5P_DEFAULT) > 0
+               ? H5Dopen2(writer->file, name, H5P_DEFAULT)
+               : h5_create_array(writer->file, name, type, rank, writer->shape);
+}
+
+static bool put_rows(struct writer *writer, const char *name, hid_t type, int64_t first, int64_t count,
+                     const void *values, GError **error)
+{
+    g_auto(h5_id) array = open_array(writer, name, type, writer->rank);
+    return check(writer, array >= 0 && h5_write_range(array, type, first, count, values), error);
+}
+
+bool writer_put_labels(struct writer *writer, const char *name, int64_t first, int64_t count,
+                       const int32_t *labels, GError **error)
+{
+    if (writer->rank == 1)
+        return put_rows(writer, name, H5T_NATIVE_INT32, first, count, labels, error);
+    g_autofree int32_t *pixels = g_new(int32_t, BATCH_ROWS);
+    for (int64_t done = 0; done < count; done += BATCH_ROWS) {
+        int64_t batch = MIN(count - done, BATCH_ROWS);
+        for (int64_t i = 0; i < batch; i++)
+            pixels[i] = labels[done + i] == DATASET_UNLABELLED ? 0 : labels[done + i];
+        if (!put_rows(writer, name, H5T_NATIVE_INT32, first + done, batch, pixels, error))
+            return false;
+    }
+    return true;
+}
+
+bool writer_put_flags(struct writer *writer, const char *name, int64_t first, int64_t count,
+                      const bool *flags, GError **error)
+{
+    /* The type that h5py reads as NumPy's bool. */
+    g_auto(h5_id) type = H5Tenum_create(H5T_NATIVE_INT8);
+    H5Tenum_insert(type, "FALSE", &(int8_t){0});
+    H5Tenum_insert(type, "TRUE", &(int8_t){1});
+    return put_rows(writer, name, type, first, count, flags, error);
+}
+
+bool writer_put_source_rows(struct writer *writer, int64_t first, int64_t count, const int64_t *rows,
+                            GError **error)
+{
+    return put_rows(writer, "source_rows", H5T_NATIVE_INT64, first, count, rows, error);
+}
+
+bool writer_put_values(struct writer *writer, int64_t first, int64_t count, const double *values,
+                       GError **error)
+{
+    int64_t columns = writer->shape[writer->rank];
+    g_auto(h5_id) array = open_array(writer, "data", stored_type(writer->type), writer->rank + 1);
+    return check(writer,
+                 array >= 0 &&
+                     h5_write_range(array, H5T_NATIVE_DOUBLE, first * columns, count * columns, values),
+                 error);
+}
+
+bool writer_finish(struct writer *writer, GError **error)
+{
+    return h5_finish(&writer->file, writer->path, error);
+}
+
+void writer_free(struct writer *writer)
+{
+    if (!writer)
+        return;
+    h5_release(&writer->file);
+    g_free(writer->path);
+    g_free(writer);
+}

@@ -1,0 +1,76 @@
+/* Reads a dataset analysis into a profile, and answers questions about it. */
+#include "workflows/model/profile.h"
+
+#include <glib.h>
+#include <math.h>
+
+const char *profile_kind_name(enum data_kind kind)
+{
+    static const char *const names[] = {"table", "points", "image", "model"};
+    return names[kind];
+}
+
+static void read_classes(struct profile *profile, json_t *classes)
+{
+    profile->classes = json_integer_value(classes); /* a model knows only how many there are */
+    const char *label;
+    json_t *rows;
+    json_object_foreach (classes, label, rows) {
+        profile->classes++;
+        profile->labelled += json_integer_value(rows);
+        profile->largest_class = MAX(profile->largest_class, json_integer_value(rows));
+    }
+}
+
+static void read_density(struct profile *profile, const json_t *density)
+{
+    const json_t *radius = json_object_get(density, "radius");
+    const json_t *neighbours = json_object_get(density, "neighbours");
+    size_t scales = MIN(json_array_size(radius), PROFILE_SCALES);
+    profile->scales = (int)scales;
+    for (size_t i = 0; i < scales; i++) {
+        profile->radius[i] = json_number_value(json_array_get(radius, i));
+        profile->neighbours[i] = json_number_value(json_array_get(neighbours, i));
+    }
+}
+
+void profile_from_json(struct profile *profile, const json_t *analysis)
+{
+    *profile = (struct profile){.rows = json_integer_value(json_object_get(analysis, "rows")),
+                                .columns = json_integer_value(json_object_get(analysis, "columns"))};
+    for (enum data_kind kind = DATA_TABLE; kind <= DATA_MODEL; kind++)
+        if (g_strcmp0(json_string_value(json_object_get(analysis, "kind")), profile_kind_name(kind)) == 0)
+            profile->kind = kind;
+    read_classes(profile, json_object_get(analysis, "classes"));
+    read_density(profile, json_object_get(analysis, "density"));
+}
+
+struct profile profile_with_labels(const struct profile *data, const struct profile *labels)
+{
+    struct profile joined = *data;
+    if (labels) {
+        joined.labelled = labels->labelled;
+        joined.classes = labels->classes;
+        joined.largest_class = labels->largest_class;
+    }
+    return joined;
+}
+
+double profile_neighbours(const struct profile *profile, double radius)
+{
+    const double *radii = profile->radius, *neighbours = profile->neighbours;
+    if (profile->scales == 0 || !(radius > 0))
+        return 1;
+    if (radius >= radii[profile->scales - 1])
+        return neighbours[profile->scales - 1];
+    if (profile->scales == 1)
+        return neighbours[0];
+    /* The other rows follow a power law between two scales, and the first law goes on below them all. */
+    int below = 0;
+    while (radii[below + 1] < radius)
+        below++;
+    double power =
+        log((neighbours[below + 1] - 1) / (neighbours[below] - 1)) / log(radii[below + 1] / radii[below]);
+    return isfinite(power) ? 1 + (neighbours[below] - 1) * pow(radius / radii[below], power)
+                           : neighbours[below];
+}
