@@ -1,4 +1,5 @@
-/* Divides and conquers: each side keeps only its points that may reach the other, and the wider is halved. */
+/* Divides and conquers: each side keeps only its points that may reach the other, and the larger is halved.
+ */
 #include "stages/dbscan/contact.h"
 
 #include <stdlib.h>
@@ -122,16 +123,14 @@ static bool groups_touch(const struct grid *grid, struct group a, struct group b
     a = select_facing(grid, a, in_a, b, in_b);
     if (!a.count || !(b = select_facing(grid, b, in_b, a, in_a)).count)
         return false;
-    struct slope a_slope, b_slope;
-    double a_side = longest_side(&a.box, &a_slope), b_side = longest_side(&b.box, &b_slope);
-    if (a_side == 0 || b_side == 0)
-        return (a_side == 0 ? select_near(grid, b, a.box) : select_near(grid, a, b.box)).count > 0;
-    bool split_a = a_side > b_side;
-    struct group wide = split_a ? a : b, narrow = split_a ? b : a;
-    struct group lower =
-        select_between(grid, wide, split_a ? a_slope : b_slope, 0, greater(a_side, b_side) / 2);
-    struct group upper = {wide.positions + lower.count, wide.count - lower.count, wide.box};
-    return groups_touch(grid, lower, narrow) || groups_touch(grid, upper, narrow);
+    struct group large = a.count > b.count ? a : b, small = a.count > b.count ? b : a;
+    struct slope slope;
+    double side = longest_side(&large.box, &slope);
+    if (side == 0)
+        return select_near(grid, small, large.box).count > 0;
+    struct group lower = select_between(grid, large, slope, 0, side / 2);
+    struct group upper = {large.positions + lower.count, large.count - lower.count, large.box};
+    return groups_touch(grid, lower, small) || groups_touch(grid, upper, small);
 }
 
 static struct group core_points(const struct grid *grid, struct forest forest, struct span cell,

@@ -8,14 +8,19 @@
 #include <math.h>
 #include <omp.h>
 
-static bool are_neighbours(const struct cloud *cloud, int64_t a, int64_t b, double eps)
+static double squared_distance(const double *a, const double *b, int64_t columns)
 {
     double sum = 0;
-    for (int64_t axis = 0; axis < cloud->columns; axis++) {
-        double gap = cloud->values[a * cloud->columns + axis] - cloud->values[b * cloud->columns + axis];
-        sum += gap * gap;
-    }
-    return cloud->valid[a] && cloud->valid[b] && sum <= eps * eps;
+    for (int64_t axis = 0; axis < columns; axis++)
+        sum += (a[axis] - b[axis]) * (a[axis] - b[axis]);
+    return sum;
+}
+
+static bool are_neighbours(const struct cloud *cloud, int64_t a, int64_t b, double eps)
+{
+    int64_t columns = cloud->columns;
+    return cloud->valid[a] && cloud->valid[b] &&
+           squared_distance(cloud->values + a * columns, cloud->values + b * columns, columns) <= eps * eps;
 }
 
 static void cluster_naively(const struct cloud *cloud, double eps, int64_t min_points,
@@ -151,6 +156,39 @@ START_TEST(crowded_cells_touch_by_one_pair_or_not_at_all)
     ck_assert_int_eq(check_values(*values, ROWS, 3, 1, 5), 1);
 }
 
+/* Two caps of spheres about one centre, which no plane parts, with eps at their closest pair and just below.
+ */
+START_TEST(curved_surfaces_touch_at_exactly_their_closest_pair)
+{
+    enum { ROWS = 1600 };
+    static double values[ROWS][3];
+    uint64_t seed = _i;
+    double inner = _i % 4 * 0.1, least = INFINITY;
+    for (int row = 0; row < ROWS; row++) {
+        double radius = inner + row % 2, turn = random_unit(&seed), tilt = random_unit(&seed);
+        values[row][0] = radius * cos(turn) * cos(tilt);
+        values[row][1] = radius * sin(turn) * cos(tilt);
+        values[row][2] = radius * sin(tilt);
+    }
+    for (int a = 0; a < ROWS; a += 2)
+        for (int b = 1; b < ROWS; b += 2)
+            least = fmin(least, squared_distance(values[a], values[b], 3));
+    ck_assert_int_eq(check_values(*values, ROWS, 3, sqrt(least) * (1 - 1e-15), 5), 2);
+    ck_assert_int_eq(check_values(*values, ROWS, 3, sqrt(least) * (1 + 1e-15), 5), 1);
+}
+
+/* More candidates than one batch holds, and counts on both sides of min_points. */
+START_TEST(large_min_points_are_counted_exactly)
+{
+    enum { ROWS = 6000 };
+    static double values[ROWS][3];
+    uint64_t seed = _i;
+    for (int row = 0; row < ROWS; row++)
+        for (int axis = 0; axis < 3; axis++)
+            values[row][axis] = random_below(&seed, 25) * 0.1;
+    ck_assert_int_eq(check_values(*values, ROWS, 3, 1, 1100 + 400 * _i), 1);
+}
+
 START_TEST(a_border_point_joins_the_first_cluster_and_links_none)
 {
     static const double values[] = {1.9, 2, 2.5, 2.6, 1, 0.1, -0.2, -0.5, -0.6};
@@ -239,6 +277,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, equals_the_textbook_algorithm, 0, G_N_ELEMENTS(dimensions));
     tcase_add_loop_test(tests, crowded_cells_touch_by_one_pair_or_not_at_all, 0, 6);
+    tcase_add_loop_test(tests, curved_surfaces_touch_at_exactly_their_closest_pair, 0, 24);
+    tcase_add_loop_test(tests, large_min_points_are_counted_exactly, 0, 2);
     tcase_add_test(tests, a_border_point_joins_the_first_cluster_and_links_none);
     tcase_add_test(tests, neighbours_are_found_across_the_corners_of_cells);
     tcase_add_loop_test(tests, any_eps_and_any_range_is_exact, 1, 5);
