@@ -1,0 +1,239 @@
+/* Writes and reads model files. A checksum covers all that prediction uses, since HDF5 itself would not
+ * notice a damaged number. */
+#include "stages/svm/classifier.h"
+
+#include "stages/compute/pages.h"
+#include "stages/data/h5.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define MODEL_FORMAT 1
+#define BATCH_VALUES 32768
+
+static const char *const kernel_names[] = {
+    [SVM_RBF] = "rbf", [SVM_LINEAR] = "linear", [SVM_POLYNOMIAL] = "polynomial"};
+
+int classifier_kernel_type(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(kernel_names); i++)
+        if (g_strcmp0(name, kernel_names[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* The arrays that are stored as they are in memory. */
+#define ARRAYS 6
+
+struct array {
+    const char *name;
+    hid_t type;
+    int rank;
+    int64_t shape[2];
+    void *values;
+};
+
+struct layout {
+    struct array arrays[ARRAYS];
+};
+
+static struct layout layout_of(const struct classifier *classifier, int64_t rows, int64_t columns)
+{
+    const struct svm_model *svm = &classifier->svm;
+    return (struct layout){{
+        {"class_labels", H5T_NATIVE_INT32, 1, {svm->classes, 1}, classifier->labels},
+        {"class_starts", H5T_NATIVE_INT64, 1, {svm->classes + 1, 1}, svm->starts},
+        {"means", H5T_NATIVE_DOUBLE, 1, {columns, 1}, svm->kernel.means},
+        {"deviations", H5T_NATIVE_DOUBLE, 1, {columns, 1}, svm->kernel.deviations},
+        {"coefficients", H5T_NATIVE_DOUBLE, 2, {rows, svm->classes - 1}, svm->coefficients},
+        {"biases", H5T_NATIVE_DOUBLE, 1, {svm_pairs(svm->classes), 1}, svm->biases},
+    }};
+}
+
+static uint64_t hash_names(char **names, uint64_t hash)
+{
+    for (; names && *names; names++)
+        hash = XXH3_64bits_withSeed(*names, strlen(*names) + 1, hash);
+    return hash;
+}
+
+static int64_t checksum(const struct classifier *classifier, int64_t rows, int64_t columns)
+{
+    const struct svm_kernel *kernel = &classifier->svm.kernel;
+    const double settings[] = {kernel->type,   kernel->gamma,       kernel->coef0,
+                               kernel->degree, kernel->standardise, classifier->sparse};
+    uint64_t hash = XXH3_64bits(settings, sizeof settings);
+    struct layout layout = layout_of(classifier, rows, columns);
+    for (const struct array *array = layout.arrays; array < layout.arrays + ARRAYS; array++)
+        hash = XXH3_64bits_withSeed(
+            array->values, (size_t)(array->shape[0] * array->shape[1]) * H5Tget_size(array->type), hash);
+    for (int64_t i = 0; i < rows; i++)
+        hash = XXH3_64bits_withSeed(classifier->svm.vectors[i], (size_t)columns * sizeof(double), hash);
+    return (int64_t)hash_names(classifier->class_names, hash_names(classifier->column_names, hash));
+}
+
+static bool floats_suffice(const double **vectors, int64_t rows, int64_t columns)
+{
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t column = 0; column < columns; column++)
+            if ((float)vectors[i][column] != vectors[i][column])
+                return false;
+    return true;
+}
+
+static bool put_vectors(hid_t file, const double **vectors, int64_t rows, int64_t columns)
+{
+    hid_t type = floats_suffice(vectors, rows, columns) ? H5T_IEEE_F32LE : H5T_IEEE_F64LE;
+    g_auto(h5_id) array = h5_create_array(file, "vectors", type, 2, (int64_t[]){rows, columns});
+    int64_t batch_rows = BATCH_VALUES / columns + 1;
+    g_autofree double *batch = g_new(double, (size_t)(batch_rows * columns));
+    bool written = array >= 0;
+    for (int64_t first = 0; written && first < rows; first += batch_rows) {
+        int64_t count = MIN(batch_rows, rows - first);
+        for (int64_t i = 0; i < count; i++)
+            memcpy(batch + i * columns, vectors[first + i], (size_t)columns * sizeof *batch);
+        written = h5_write_range(array, H5T_NATIVE_DOUBLE, first * columns, count * columns, batch);
+    }
+    return written;
+}
+
+bool classifier_save(const struct classifier *classifier, const char *path, GError **error)
+{
+    g_auto(h5_id) file = h5_create(path, error);
+    if (file < 0)
+        return false;
+    const struct svm_model *svm = &classifier->svm;
+    int64_t rows = svm->starts[svm->classes], columns = svm->kernel.columns;
+    bool written =
+        h5_put_text(file, "kind", "model") && h5_put_text(file, "method", "svm") &&
+        h5_put_integer(file, "model_format", MODEL_FORMAT) && h5_put_integer(file, "rows", rows) &&
+        h5_put_integer(file, "columns", columns) && h5_put_integer(file, "classes", svm->classes) &&
+        h5_put_text(file, "kernel", kernel_names[svm->kernel.type]) &&
+        h5_put_number(file, "gamma", svm->kernel.gamma) && h5_put_number(file, "coef0", svm->kernel.coef0) &&
+        h5_put_integer(file, "degree", svm->kernel.degree) &&
+        h5_put_integer(file, "standardised", svm->kernel.standardise) &&
+        h5_put_integer(file, "sparse", classifier->sparse) &&
+        h5_put_integer(file, "checksum", checksum(classifier, rows, columns)) &&
+        h5_put_names(file, "class_names", classifier->class_names) &&
+        h5_put_names(file, "column_names", classifier->column_names) &&
+        put_vectors(file, svm->vectors, rows, columns);
+    struct layout layout = layout_of(classifier, rows, columns);
+    for (const struct array *array = layout.arrays; written && array < layout.arrays + ARRAYS; array++)
+        written = h5_put_array(file, array->name, array->type, array->rank, array->shape, array->values);
+    return written ? h5_finish(&file, path, error) : h5_fail(error, path, "write it");
+}
+
+static bool check_kind(hid_t file, const char *path, GError **error)
+{
+    g_autofree char *kind = h5_get_text(file, "kind"), *method = h5_get_text(file, "method");
+    int64_t format;
+    if (g_strcmp0(kind, "model") != 0 || g_strcmp0(method, "svm") != 0 ||
+        !h5_get_integer(file, "model_format", &format))
+        return error_fail(error, "%s: is not a model; give the output `model` of a `train` stage", path);
+    return format <= MODEL_FORMAT ||
+           error_fail(error,
+                      "%s: a newer msaflow wrote this model (format %" PRId64 ", not %d); upgrade msaflow",
+                      path, format, MODEL_FORMAT);
+}
+
+/* False unless the attributes are all there, and the file is large enough for the sizes that they state. */
+static bool get_attributes(hid_t file, struct classifier *classifier, int64_t *rows, int64_t *columns)
+{
+    struct svm_kernel *kernel = &classifier->svm.kernel;
+    g_autofree char *name = h5_get_text(file, "kernel");
+    int64_t classes, degree, standardised, sparse;
+    hsize_t bytes;
+    if (classifier_kernel_type(name) < 0 || !h5_get_integer(file, "rows", rows) ||
+        !h5_get_integer(file, "columns", columns) || !h5_get_integer(file, "classes", &classes) ||
+        !h5_get_number(file, "gamma", &kernel->gamma) || !h5_get_number(file, "coef0", &kernel->coef0) ||
+        !h5_get_integer(file, "degree", &degree) || !h5_get_integer(file, "standardised", &standardised) ||
+        !h5_get_integer(file, "sparse", &sparse) || H5Fget_filesize(file, &bytes) < 0)
+        return false;
+    kernel->type = (enum svm_kernel_type)classifier_kernel_type(name);
+    kernel->degree = (int)CLAMP(degree, 1, SVM_MAX_DEGREE);
+    kernel->standardise = standardised;
+    classifier->sparse = sparse;
+    classifier->svm.classes = (int)CLAMP(classes, 2, SVM_MAX_CLASSES);
+    return *rows > 0 && *columns > 0 && *columns <= (int64_t)bytes / *rows;
+}
+
+static bool allocate(struct classifier *classifier, int64_t rows)
+{
+    struct svm_model *svm = &classifier->svm;
+    int64_t columns = svm->kernel.columns;
+    classifier->labels = pages_allocate(svm->classes, sizeof *classifier->labels);
+    classifier->values = pages_allocate(rows, (size_t)columns * sizeof(double));
+    svm->starts = pages_allocate(svm->classes + 1, sizeof *svm->starts);
+    svm->kernel.means = pages_allocate(columns, sizeof(double));
+    svm->kernel.deviations = pages_allocate(columns, sizeof(double));
+    svm->vectors = pages_allocate(rows, sizeof *svm->vectors);
+    svm->coefficients = pages_allocate(rows, (size_t)(svm->classes - 1) * sizeof(double));
+    svm->biases = pages_allocate(svm_pairs(svm->classes), sizeof(double));
+    return classifier->labels && classifier->values && svm->starts && svm->kernel.means &&
+           svm->kernel.deviations && svm->vectors && svm->coefficients && svm->biases;
+}
+
+/* Spreads the vectors from the stored columns to the kernel's, which may be more. */
+static void widen(struct classifier *classifier, int64_t rows, int64_t stored)
+{
+    struct svm_kernel *kernel = &classifier->svm.kernel;
+    for (int64_t i = rows - 1; i >= 0; i--) {
+        double *vector = classifier->values + i * kernel->columns;
+        memmove(vector, classifier->values + i * stored, (size_t)stored * sizeof *vector);
+        memset(vector + stored, 0, (size_t)(kernel->columns - stored) * sizeof *vector);
+        classifier->svm.vectors[i] = vector;
+    }
+    for (int64_t column = stored; column < kernel->columns; column++) {
+        kernel->means[column] = 0;
+        kernel->deviations[column] = 1;
+    }
+}
+
+static bool get_arrays(hid_t file, struct classifier *classifier, int64_t rows, int64_t columns)
+{
+    struct layout layout = layout_of(classifier, rows, columns);
+    for (const struct array *array = layout.arrays; array < layout.arrays + ARRAYS; array++)
+        if (!h5_get_array(file, array->name, array->type, array->rank, array->shape, array->values))
+            return false;
+    if (!h5_get_array(file, "vectors", H5T_NATIVE_DOUBLE, 2, (int64_t[]){rows, columns}, classifier->values))
+        return false;
+    widen(classifier, rows, columns);
+    classifier->class_names = h5_get_names(file, "class_names");
+    classifier->column_names = h5_get_names(file, "column_names");
+    int64_t stored;
+    return h5_get_integer(file, "checksum", &stored) && stored == checksum(classifier, rows, columns);
+}
+
+static bool load(struct classifier *classifier, const char *path, int64_t sparse_columns, GError **error)
+{
+    g_auto(h5_id) file = h5_open(path, error);
+    if (file < 0 || !check_kind(file, path, error))
+        return false;
+    int64_t rows, columns;
+    if (get_attributes(file, classifier, &rows, &columns)) {
+        classifier->svm.kernel.columns = classifier->sparse ? MAX(columns, sparse_columns) : columns;
+        if (!allocate(classifier, rows))
+            return error_fail(error, "%s: the model does not fit in memory; use a larger module", path);
+        if (get_arrays(file, classifier, rows, columns))
+            return true;
+    }
+    return error_fail(error, "%s: the model is damaged or was altered; copy it again, or train it again",
+                      path);
+}
+
+struct classifier *classifier_load(const char *path, int64_t sparse_columns, GError **error)
+{
+    scoped(classifier) *classifier = g_new0(struct classifier, 1);
+    return load(classifier, path, sparse_columns, error) ? g_steal_pointer(&classifier) : NULL;
+}
+
+void classifier_free(struct classifier *classifier)
+{
+    svm_model_clear(&classifier->svm);
+    free(classifier->labels);
+    free(classifier->values);
+    g_strfreev(classifier->class_names);
+    g_strfreev(classifier->column_names);
+    g_free(classifier);
+}

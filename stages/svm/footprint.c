@@ -1,0 +1,53 @@
+/* Upper limits on memory, buffer by buffer. */
+#include "stages/svm/footprint.h"
+
+#include "stages/svm/sizes.h"
+
+#define MEBIBYTE (INT64_C(1) << 20)
+#define PROCESS (44 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
+#define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading and in the BLAS */
+
+static int64_t points_bytes(int64_t count, int64_t columns)
+{
+    return (count + ROW_MULTIPLE) * (4 * columns + 20);
+}
+
+static int64_t predicting_thread(int64_t classes, int64_t columns)
+{
+    int64_t width = prediction_width(classes, columns);
+    return THREAD + points_bytes(width, columns) + 8 * width * (svm_pairs(classes) + classes);
+}
+
+struct footprint footprint_of_training(const struct profile *data)
+{
+    int64_t count = data->labelled, columns = data->columns,
+            classes = smaller(data->classes, SVM_MAX_CLASSES);
+    int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
+    return (struct footprint){
+        .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
+        .per_model = points_bytes(count, columns) + count * (8 * classes + 12) + 24 * svm_pairs(classes) +
+                     300 * columns,
+        .per_solver = MEBIBYTE + 36 * pair + 4 * slots * (slots + 48) + 3 * points_bytes(slots, columns),
+        .per_thread = predicting_thread(classes, columns),
+        .cache = columns < CACHE_FROM_COLUMNS ? 0 : 4 * pair * smaller(pair / 2, 2 * WORKING_SET_LIMIT),
+    };
+}
+
+int64_t footprint_batch_rows(int64_t columns, int64_t classes, int threads)
+{
+    int64_t width = prediction_width(classes, columns);
+    return threads * width * larger(1, smaller(128, MEBIBYTE / 2 / (width * columns + 1)));
+}
+
+struct footprint footprint_of_inference(const struct profile *model, const struct profile *data)
+{
+    int64_t columns = larger(model->columns, data->columns), classes = model->classes;
+    /* Where the data's columns are not simply the model's, a batch is there in both forms. */
+    int64_t row = 8 * (columns + data->columns) + 24;
+    return (struct footprint){
+        .fixed = PROCESS + points_bytes(model->rows, columns) + model->rows * 8 * (columns + classes) +
+                 8 * svm_pairs(classes) + 100 * columns,
+        .per_thread = predicting_thread(classes, columns) +
+                      row * smaller(data->rows, footprint_batch_rows(columns, classes, 1)),
+    };
+}

@@ -1,0 +1,20 @@
+/* The memory that the SVM's stages take, for their estimates and for sharing out what is left as cache. */
+#pragma once
+
+#include "workflows/model/profile.h"
+
+struct footprint {
+    int64_t fixed;      /* the process and the samples */
+    int64_t per_model;  /* being trained; each fold has its own */
+    int64_t per_solver; /* a thread that works on a pair of classes, without its cache */
+    int64_t per_thread; /* any thread */
+    int64_t cache;      /* what a solver can put to good use */
+};
+
+struct footprint footprint_of_training(const struct profile *data);
+
+/* Inference reads this many rows at a time. */
+int64_t footprint_batch_rows(int64_t columns, int64_t classes, int threads);
+
+/* Only `fixed` and `per_thread` apply. */
+struct footprint footprint_of_inference(const struct profile *model, const struct profile *data);

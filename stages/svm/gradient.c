@@ -1,0 +1,161 @@
+/* The gradient is updated tile by tile, so that kernel values are used while they are still near the core.
+ *
+ * The cache holds the rows of free points, which move in nearly every round, and gives a row up once its
+ * point rests at a bound. When it is full it takes no more: dropping the oldest row would drop the next one
+ * needed. */
+#include "stages/svm/gradient.h"
+
+#include "stages/compute/pages.h"
+#include "stages/svm/team.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Fewer kernel values than this are not worth waking another thread for. */
+#define VALUES_PER_WORKER 100000
+
+struct updater {
+    const struct pair *pair;
+    int64_t tiles[2];          /* of each class */
+    struct extremes *extremes; /* of each tile */
+
+    float *cache;
+    int64_t cache_values, cache_rows, used_rows, spare_count;
+    int32_t *row_of; /* each point's row of the cache, or -1 */
+    int32_t *spare;  /* used rows that were given up */
+
+    /* This round's changes. */
+    int64_t count;
+    double weights[WORKING_SET_LIMIT];
+    float *rows[WORKING_SET_LIMIT]; /* in the cache, or NULL */
+    bool known[WORKING_SET_LIMIT];  /* the cache has the row already */
+    struct points missing;          /* the points of the others */
+};
+
+struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_bytes)
+{
+    struct updater *updater = calloc(1, sizeof *updater);
+    if (!updater)
+        return NULL;
+    if (columns >= CACHE_FROM_COLUMNS)
+        updater->cache_values = smaller(cache_bytes / (int64_t)sizeof(float), capacity * capacity);
+    updater->cache = pages_allocate(updater->cache_values, sizeof(float));
+    if (!updater->cache)
+        updater->cache_values = 0;
+    updater->row_of = pages_allocate(capacity, sizeof(int32_t));
+    updater->spare = pages_allocate(capacity, sizeof(int32_t));
+    updater->extremes = pages_allocate(capacity / BLOCK_COLUMNS + 2, sizeof(struct extremes));
+    if (points_init(&updater->missing, smaller(capacity, WORKING_SET_LIMIT), columns) && updater->row_of &&
+        updater->spare && updater->extremes)
+        return updater;
+    updater_free(updater);
+    return NULL;
+}
+
+void updater_free(struct updater *updater)
+{
+    if (!updater)
+        return;
+    points_clear(&updater->missing);
+    free(updater->extremes);
+    free(updater->cache);
+    free(updater->row_of);
+    free(updater->spare);
+    free(updater);
+}
+
+void updater_start(struct updater *updater, const struct pair *pair)
+{
+    updater->pair = pair;
+    for (int side = 0; side < 2; side++)
+        updater->tiles[side] = round_up(pair->classes[side].count, BLOCK_COLUMNS) / BLOCK_COLUMNS;
+    updater->cache_rows = updater->cache_values / pair->count;
+    updater->used_rows = updater->spare_count = 0;
+    memset(updater->row_of, -1, (size_t)pair->count * sizeof(int32_t));
+}
+
+/* Adds the changes in their order, wherever their rows come from: the cache must not alter the rounding. */
+static void update_tile(const struct updater *updater, const struct points *tile, int64_t first)
+{
+    const struct kernel *kernel = updater->pair->kernel;
+    _Alignas(64) kernel_values block;
+    const float *rows[WORKING_SET_LIMIT];
+    for (int64_t start = 0, end = 0, computed = 0; start < updater->count; start = end) {
+        struct points batch = points_slice(&updater->missing, computed, BLOCK_ROWS);
+        kernel_block(kernel, &batch, tile, block);
+        computed += batch.count;
+        for (int64_t row = 0; end < updater->count && (updater->known[end] || row < batch.count); end++) {
+            rows[end] = updater->known[end] ? updater->rows[end] + first : block[row++];
+            if (!updater->known[end] && updater->rows[end])
+                memcpy(updater->rows[end] + first, rows[end], (size_t)tile->count * sizeof(float));
+        }
+        kernel->loops->accumulate(updater->pair->gradient + first, tile->count, rows + start,
+                                  updater->weights + start, end - start);
+    }
+}
+
+static struct extremes find_extremes(const struct pair *pair, int64_t first, int64_t count)
+{
+    struct extremes found = {-INFINITY, INFINITY};
+    for (int64_t point = first; point < first + count; point++) {
+        double gradient = pair->gradient[point];
+        if ((gradient > found.rising) & pair_may_rise(pair, point))
+            found.rising = gradient;
+        if ((gradient < found.falling) & pair_may_fall(pair, point))
+            found.falling = gradient;
+    }
+    return found;
+}
+
+static void update_tiles(struct team *team, void *context)
+{
+    const struct updater *updater = context;
+    const struct pair *pair = updater->pair;
+    for (int64_t index; team_take(team, &index);) {
+        bool second = index >= updater->tiles[0];
+        int64_t within = (second ? index - updater->tiles[0] : index) * BLOCK_COLUMNS;
+        int64_t first = second ? pair->classes[0].count + within : within;
+        struct points tile = points_slice(&pair->classes[second], within, BLOCK_COLUMNS);
+        update_tile(updater, &tile, first);
+        updater->extremes[index] = find_extremes(pair, first, tile.count);
+    }
+}
+
+static int32_t take_cache_row(struct updater *updater)
+{
+    if (updater->spare_count > 0)
+        return updater->spare[--updater->spare_count];
+    return updater->used_rows < updater->cache_rows ? (int32_t)updater->used_rows++ : -1;
+}
+
+struct extremes updater_apply(struct updater *updater, const struct change *changes, int64_t count)
+{
+    const struct pair *pair = updater->pair;
+    int64_t missing = 0, tiles = updater->tiles[0] + updater->tiles[1];
+    updater->count = count;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t *row = &updater->row_of[changes[i].point];
+        updater->weights[i] = -changes[i].step;
+        updater->known[i] = *row >= 0;
+        if (*row < 0)
+            pair_copy_point(pair, changes[i].point, &updater->missing, missing++);
+        if (*row < 0 && pair_is_free(pair, changes[i].point))
+            *row = take_cache_row(updater);
+        updater->rows[i] = *row >= 0 ? updater->cache + *row * pair->count : NULL;
+    }
+    points_close(&updater->missing, missing);
+    team_run(tiles, count * pair->count / VALUES_PER_WORKER, update_tiles, updater);
+
+    for (int64_t i = 0; i < count; i++) {
+        if (updater->rows[i] && !pair_is_free(pair, changes[i].point)) {
+            updater->spare[updater->spare_count++] = updater->row_of[changes[i].point];
+            updater->row_of[changes[i].point] = -1;
+        }
+    }
+    struct extremes all = updater->extremes[0];
+    for (int64_t tile = 1; tile < tiles; tile++) {
+        all.rising = fmax(all.rising, updater->extremes[tile].rising);
+        all.falling = fmin(all.falling, updater->extremes[tile].falling);
+    }
+    return all;
+}

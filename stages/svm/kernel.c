@@ -1,0 +1,235 @@
+/* Scaling, and kernel values from products. */
+#include "stages/svm/kernel.h"
+
+#include "stages/compute/pages.h"
+#include "stages/svm/team.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+/* Values are cut off here, so that their products stay finite. */
+#define LARGEST_VALUE 1e15
+
+/* |x|^2 - 2xy + |y|^2 loses digits far from the centre. Where the norm times the Gaussian kernel's value is
+ * above this, the error could pass about 1e-5, and the value is worked out again in double precision. */
+#define TRUSTED_NORM 16
+
+#define CHUNK_VALUES 32768
+#define FIT_PARTS 16
+
+/* The sums of fixed parts of the rows, so that the threads do not decide how they are rounded. */
+struct moments {
+    const struct svm_samples *samples;
+    const double *origin;
+    double *sums; /* FIT_PARTS x (first and second moment) x columns */
+};
+
+static void sum_moments(struct team *team, void *context)
+{
+    const struct moments *moments = context;
+    int64_t count = moments->samples->count, columns = moments->samples->columns;
+    for (int64_t part; team_take(team, &part);) {
+        double *first = moments->sums + part * 2 * columns, *second = first + columns;
+        for (int64_t i = count * part / FIT_PARTS; i < count * (part + 1) / FIT_PARTS; i++) {
+            const double *row = moments->samples->rows[i];
+#pragma omp simd
+            for (int64_t column = 0; column < columns; column++) {
+                double difference = row[column] - moments->origin[column];
+                first[column] += difference;
+                second[column] += difference * difference;
+            }
+        }
+    }
+}
+
+enum svm_status kernel_fit(struct svm_kernel *settings, const struct svm_samples *samples)
+{
+    int64_t columns = settings->columns = samples->columns;
+    settings->means = calloc((size_t)columns, sizeof(double));
+    settings->deviations = calloc((size_t)columns, sizeof(double));
+    /* Measured from one of the rows, a constant column has no variance at all, and the others keep theirs. */
+    struct moments moments = {samples, samples->rows[0], calloc((size_t)columns * 2 * FIT_PARTS, 8)};
+    if (!settings->means || !settings->deviations || !moments.sums) {
+        free(moments.sums);
+        return SVM_NO_MEMORY;
+    }
+    team_run(FIT_PARTS, samples->count * columns / CHUNK_VALUES, sum_moments, &moments);
+    double total = 0;
+    for (int64_t column = 0; column < columns; column++) {
+        double first = 0, second = 0;
+        for (int part = 0; part < FIT_PARTS; part++) {
+            first += moments.sums[part * 2 * columns + column] / (double)samples->count;
+            second += moments.sums[(part * 2 + 1) * columns + column] / (double)samples->count;
+        }
+        double variance = second - first * first;
+        double deviation = settings->standardise && variance > 0 ? sqrt(variance) : 1;
+        settings->means[column] = moments.origin[column] + first;
+        settings->deviations[column] = deviation;
+        total += variance / deviation / deviation;
+    }
+    free(moments.sums);
+    if (isnan(settings->gamma))
+        settings->gamma = total > DBL_MIN ? 1 / total : 1;
+    return isfinite(total) ? SVM_DONE : SVM_OVERFLOW;
+}
+
+bool kernel_init(struct kernel *kernel, const struct svm_hardware *hardware,
+                 const struct svm_kernel *settings)
+{
+    *kernel = (struct kernel){.settings = *settings,
+                              .device = hardware->device,
+                              .loops = SIMD_SELECT(svm_loops, hardware->level),
+                              .factors = calloc((size_t)settings->columns, sizeof(double)),
+                              .base = settings->coef0};
+    /* With gamma in the values, the Gaussian kernel is 2^(xy - |x|^2 / 2 - |y|^2 / 2). */
+    double factor = settings->type == SVM_LINEAR ? 1 : sqrt(settings->gamma);
+    if (settings->type == SVM_RBF)
+        factor *= sqrt(2 * M_LOG2E);
+    for (int64_t column = 0; kernel->factors && column < settings->columns; column++) {
+        kernel->factors[column] = factor / settings->deviations[column];
+        if (!settings->standardise)
+            kernel->base += settings->gamma * settings->means[column] * settings->means[column];
+    }
+    return kernel->factors;
+}
+
+void kernel_clear(struct kernel *kernel)
+{
+    free(kernel->factors);
+}
+
+bool points_init(struct points *points, int64_t capacity, int64_t columns)
+{
+    *points = (struct points){.columns = columns,
+                              .rows = pages_allocate(capacity, sizeof *points->rows),
+                              .values = pages_allocate((capacity + ROW_MULTIPLE) * columns, sizeof(float)),
+                              .norms = pages_allocate(capacity, sizeof(float)),
+                              .offsets = pages_allocate(capacity, sizeof(double))};
+    return points->rows && points->values && points->norms && points->offsets;
+}
+
+void points_clear(struct points *points)
+{
+    free(points->rows);
+    free(points->values);
+    free(points->norms);
+    free(points->offsets);
+}
+
+struct loading {
+    struct points *points;
+    const struct kernel *kernel;
+    int64_t chunk;
+};
+
+static void load_point(struct points *points, const struct kernel *kernel, int64_t index)
+{
+    const double *row = points->rows[index], *means = kernel->settings.means, *factors = kernel->factors;
+    float *values = points->values + index * points->columns;
+    double norm = 0, offset = 0;
+#pragma omp simd reduction(+ : norm)
+    for (int64_t column = 0; column < points->columns; column++) {
+        double value = (row[column] - means[column]) * factors[column];
+        values[column] = (float)value;
+        norm += value * value;
+    }
+    if (norm > LARGEST_VALUE * LARGEST_VALUE) {
+        norm = 0;
+        for (int64_t column = 0; column < points->columns; column++) {
+            values[column] = (float)fmax(-LARGEST_VALUE, fmin(values[column], LARGEST_VALUE));
+            norm += (double)values[column] * values[column];
+        }
+    }
+    if (kernel->settings.type == SVM_POLYNOMIAL && !kernel->settings.standardise)
+        for (int64_t column = 0; column < points->columns; column++)
+            offset += (row[column] - means[column]) * means[column];
+    points->norms[index] = (float)(norm / 2);
+    points->offsets[index] = offset * kernel->settings.gamma;
+}
+
+static void load_chunks(struct team *team, void *context)
+{
+    const struct loading *loading = context;
+    for (int64_t chunk; team_take(team, &chunk);)
+        for (int64_t i = chunk * loading->chunk;
+             i < smaller((chunk + 1) * loading->chunk, loading->points->count); i++)
+            load_point(loading->points, loading->kernel, i);
+}
+
+void points_load(struct points *points, const struct kernel *kernel, const double **rows, int64_t count)
+{
+    memcpy(points->rows, rows, (size_t)count * sizeof *rows);
+    points_close(points, count);
+    /* A chunk fills about one huge page, so that threads do not wait for each other's page faults. */
+    struct loading loading = {points, kernel, (int64_t)(PAGES_HUGE / sizeof(float)) / points->columns + 1};
+    team_run((count + loading.chunk - 1) / loading.chunk, INT64_MAX, load_chunks, &loading);
+}
+
+void points_copy(struct points *to, int64_t to_index, const struct points *from, int64_t from_index)
+{
+    memcpy(to->values + to_index * to->columns, from->values + from_index * to->columns,
+           (size_t)to->columns * sizeof(float));
+    to->rows[to_index] = from->rows[from_index];
+    to->norms[to_index] = from->norms[from_index];
+    to->offsets[to_index] = from->offsets[from_index];
+}
+
+void points_close(struct points *points, int64_t count)
+{
+    points->count = count;
+    memset(points->values + count * points->columns, 0,
+           (size_t)(ROW_MULTIPLE * points->columns) * sizeof(float));
+}
+
+struct points points_slice(const struct points *points, int64_t first, int64_t limit)
+{
+    return (struct points){.count = smaller(limit, points->count - first),
+                           .columns = points->columns,
+                           .rows = points->rows + first,
+                           .values = points->values + first * points->columns,
+                           .norms = points->norms + first,
+                           .offsets = points->offsets + first};
+}
+
+static float exact_gaussian(const struct kernel *kernel, const double *a, const double *b)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t column = 0; column < kernel->settings.columns; column++) {
+        double difference = (a[column] - b[column]) * kernel->factors[column];
+        sum += difference * difference;
+    }
+    return sum < 80 ? exp2f((float)(-sum / 2)) : 0;
+}
+
+static void finish_gaussian(const struct kernel *kernel, const double *row, float norm,
+                            const struct points *b, float *values)
+{
+    float largest = kernel->loops->gaussian(values, b->count, norm, b->norms);
+    if (norm <= TRUSTED_NORM)
+        return;
+    /* Only points of about this norm are near enough to matter, so it bounds the exponent's error. */
+    float margin = 4 * FLT_EPSILON * (float)(b->columns + 4) * norm;
+    float doubtful = TRUSTED_NORM / norm * exp2f(-margin);
+    bool all = doubtful < 0x1p-40F;
+    for (int64_t j = 0; (all || largest >= doubtful) && j < b->count; j++)
+        if (all || values[j] >= doubtful)
+            values[j] = exact_gaussian(kernel, row, b->rows[j]);
+}
+
+void kernel_block(const struct kernel *kernel, const struct points *a, const struct points *b,
+                  kernel_values block)
+{
+    if (a->count == 0)
+        return;
+    kernel->device->products(round_up(a->count, ROW_MULTIPLE), b->count, a->columns, a->values, a->columns,
+                             b->values, b->columns, block[0], BLOCK_COLUMNS);
+    for (int64_t i = 0; i < a->count; i++) {
+        if (kernel->settings.type == SVM_RBF)
+            finish_gaussian(kernel, a->rows[i], a->norms[i], b, block[i]);
+        else if (kernel->settings.type == SVM_POLYNOMIAL)
+            kernel->loops->polynomial(block[i], b->count, a->offsets[i], b->offsets, kernel->base,
+                                      kernel->settings.degree);
+    }
+}

@@ -1,0 +1,52 @@
+/* Kernel values in blocks, from matrix products of rows that are centred, scaled and rounded to floats.
+ *
+ * The linear and polynomial kernels are centred as well: k(x, y) - k(x, m) - k(m, y) + k(m, m), where m is
+ * the mean. A pair's coefficients sum to 0, so this changes only its bias, and floats then hold what varies.
+ */
+#pragma once
+
+#include "stages/svm/loops.h"
+
+struct kernel {
+    struct svm_kernel settings;
+    const struct device *device;
+    const struct svm_loops *loops;
+    double *factors; /* of each centred column */
+    double base;     /* the polynomial's argument for the mean with itself */
+};
+
+/* Rows as a kernel takes them. */
+struct points {
+    int64_t count, columns;
+    const double **rows; /* the originals */
+    float *values;
+    float *norms;    /* half of each squared length */
+    double *offsets; /* what each adds to the polynomial's argument */
+};
+
+/* Fills in the means, the deviations and a missing gamma. The caller frees the arrays, whatever the status.
+ */
+enum svm_status kernel_fit(struct svm_kernel *settings, const struct svm_samples *samples);
+
+/* These two return false if memory runs out. What they filled is to be cleared in any case. */
+bool kernel_init(struct kernel *kernel, const struct svm_hardware *hardware,
+                 const struct svm_kernel *settings);
+bool points_init(struct points *points, int64_t capacity, int64_t columns);
+void kernel_clear(struct kernel *kernel);
+void points_clear(struct points *points);
+
+/* Replaces the points with these rows. */
+void points_load(struct points *points, const struct kernel *kernel, const double **rows, int64_t count);
+void points_copy(struct points *to, int64_t to_index, const struct points *from, int64_t from_index);
+
+/* Sets the count, once the points below it are in place. */
+void points_close(struct points *points, int64_t count);
+
+/* A view of up to `limit` points from `first` on. */
+struct points points_slice(const struct points *points, int64_t first, int64_t limit);
+
+typedef float kernel_values[BLOCK_ROWS][BLOCK_COLUMNS];
+
+/* block[i][j] = the kernel of a's point i and b's point j, whichever other points are in a. */
+void kernel_block(const struct kernel *kernel, const struct points *a, const struct points *b,
+                  kernel_values block);

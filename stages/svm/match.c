@@ -1,0 +1,131 @@
+/* Names decide where both sides have them, and otherwise positions and numbers. */
+#include "stages/svm/match.h"
+
+#include "stages/svm/samples.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define AMBIGUOUS (-2)
+#define ABSENT (-1)
+
+/* Maps each name to its position plus one, so that a lookup less one is a position, ABSENT or AMBIGUOUS. */
+static GHashTable *index_names(char **names)
+{
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int i = 0; names[i]; i++)
+        g_hash_table_insert(index, names[i],
+                            GINT_TO_POINTER((g_hash_table_contains(index, names[i]) ? AMBIGUOUS : i) + 1));
+    return index;
+}
+
+static int find_name(GHashTable *index, const char *name)
+{
+    return GPOINTER_TO_INT(g_hash_table_lookup(index, name)) - 1;
+}
+
+static bool same_names(char **a, char **b)
+{
+    for (; *a && *b && strcmp(*a, *b) == 0; a++)
+        b++;
+    return !*a && !*b;
+}
+
+static bool match_by_name(char **wanted, char **present, int64_t *sources, GError **error)
+{
+    g_autoptr(GHashTable) own = index_names(wanted);
+    g_autoptr(GHashTable) index = index_names(present);
+    for (size_t i = 0; wanted[i]; i++) {
+        sources[i] = find_name(index, wanted[i]);
+        if (sources[i] == ABSENT)
+            return error_fail(error, "has no column '%s', which the model needs; add it or rename it",
+                              wanted[i]);
+        if (sources[i] == AMBIGUOUS || find_name(own, wanted[i]) == AMBIGUOUS)
+            return error_fail(error, "several columns are named '%s'; give it the same header as in training",
+                              wanted[i]);
+    }
+    return true;
+}
+
+int64_t *match_columns(const struct classifier *model, const struct dataset_header *data, GError **error)
+{
+    int64_t columns = model->svm.kernel.columns;
+    g_autofree int64_t *sources = g_new(int64_t, (size_t)columns);
+    for (int64_t i = 0; i < columns; i++)
+        sources[i] = i < data->columns ? i : ABSENT;
+    bool matched;
+    if (model->column_names && data->column_names && !same_names(model->column_names, data->column_names))
+        matched = match_by_name(model->column_names, data->column_names, sources, error);
+    else
+        matched = data->columns == columns || (data->sparse && data->columns < columns) ||
+                  error_fail(error,
+                             "has %" PRId64 " columns, but the model was trained on %" PRId64
+                             "; give it the same columns as in training",
+                             data->columns, columns);
+    return matched ? g_steal_pointer(&sources) : NULL;
+}
+
+struct truth {
+    const struct classifier *model;
+    const struct dataset_header *data;
+    GHashTable *model_names; /* NULL where classes are numbers */
+    GHashTable *classes;     /* from each true label seen to its tally's position plus one */
+    GArray *tallies;         /* the model's classes, and then those that it lacks */
+};
+
+struct truth *truth_new(const struct classifier *model, const struct dataset_header *data, GError **error)
+{
+    if (!model->class_names != !data->class_names) {
+        (void)error_fail(error, "its classes are %s, but the model's are %s; label both in the same way",
+                         data->class_names ? "words" : "numbers", data->class_names ? "numbers" : "words");
+        return NULL;
+    }
+    struct truth *truth = g_new(struct truth, 1);
+    *truth = (struct truth){.model = model,
+                            .data = data,
+                            .model_names = model->class_names ? index_names(model->class_names) : NULL,
+                            .classes = g_hash_table_new(NULL, NULL),
+                            .tallies = g_array_new(FALSE, TRUE, sizeof(struct tally))};
+    g_array_set_size(truth->tallies, (guint)model->svm.classes);
+    return truth;
+}
+
+static guint find_class(struct truth *truth, int32_t label)
+{
+    char **names = truth->data->class_names;
+    int32_t own = label;
+    if (names)
+        own = label >= 0 && (guint)label < g_strv_length(names) ? find_name(truth->model_names, names[label])
+                                                                : ABSENT;
+    int classes = truth->model->svm.classes, at = class_position(truth->model->labels, classes, own);
+    if (at < classes && truth->model->labels[at] == own)
+        return (guint)at;
+    g_autofree char *title = class_title(names, label);
+    if (truth->tallies->len < 2 * SVM_MAX_CLASSES)
+        g_printerr("the model has no class %s, so its rows count as wrong\n", title);
+    return g_array_set_size(truth->tallies, truth->tallies->len + 1)->len - 1;
+}
+
+void truth_add(struct truth *truth, int32_t label, int32_t predicted_class)
+{
+    guint place = GPOINTER_TO_UINT(g_hash_table_lookup(truth->classes, GINT_TO_POINTER(label)));
+    if (!place) {
+        place = find_class(truth, label) + 1;
+        g_hash_table_insert(truth->classes, GINT_TO_POINTER(label), GUINT_TO_POINTER(place));
+    }
+    tally_add(&g_array_index(truth->tallies, struct tally, 0), place - 1, predicted_class);
+}
+
+struct score truth_score(const struct truth *truth)
+{
+    return score_of(&g_array_index(truth->tallies, struct tally, 0), truth->tallies->len);
+}
+
+void truth_free(struct truth *truth)
+{
+    if (truth->model_names)
+        g_hash_table_unref(truth->model_names);
+    g_hash_table_unref(truth->classes);
+    g_array_unref(truth->tallies);
+    g_free(truth);
+}

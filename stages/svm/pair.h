@@ -1,0 +1,52 @@
+/* The dual problem of one pair of classes, as the solver's parts share it. Points are numbered through the
+ * first class and then the second. A coefficient is the multiplier with its class's sign: from 0 to the cost
+ * in the first class, and from minus the cost to 0 in the second. */
+#pragma once
+
+#include "stages/svm/kernel.h"
+
+struct pair {
+    const struct kernel *kernel;
+    struct points classes[2];
+    int64_t count;
+    double cost;
+    double *coefficients;
+    double *gradient; /* of the objective that is maximised: the sign less the sum of coefficient x kernel */
+};
+
+/* The extremes of the gradient. At the optimum, no point that may rise is above one that may fall. */
+struct extremes {
+    double rising, falling;
+};
+
+/* A point's coefficient has moved. */
+struct change {
+    int64_t point;
+    double step;
+};
+
+static inline double pair_lowest(const struct pair *pair, int64_t point)
+{
+    return point < pair->classes[0].count ? 0 : -pair->cost;
+}
+
+static inline bool pair_may_rise(const struct pair *pair, int64_t point)
+{
+    return pair->coefficients[point] < pair_lowest(pair, point) + pair->cost;
+}
+
+static inline bool pair_may_fall(const struct pair *pair, int64_t point)
+{
+    return pair->coefficients[point] > pair_lowest(pair, point);
+}
+
+static inline bool pair_is_free(const struct pair *pair, int64_t point)
+{
+    return pair_may_rise(pair, point) && pair_may_fall(pair, point);
+}
+
+static inline void pair_copy_point(const struct pair *pair, int64_t point, struct points *to, int64_t index)
+{
+    bool second = point >= pair->classes[0].count;
+    points_copy(to, index, &pair->classes[second], second ? point - pair->classes[0].count : point);
+}

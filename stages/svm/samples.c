@@ -1,0 +1,138 @@
+/* Reads the rows to learn from, and numbers their classes. */
+#include "stages/svm/samples.h"
+
+#include "stages/compute/pages.h"
+
+#include <string.h>
+
+int class_position(const int32_t *labels, int count, int32_t label)
+{
+    int first = 0;
+    for (; count > 1; count -= count / 2)
+        first += labels[first + count / 2 - 1] < label ? count / 2 : 0;
+    return first + (count > 0 && labels[first] < label);
+}
+
+char *class_title(char **names, int32_t label)
+{
+    return names && label >= 0 && (guint)label < g_strv_length(names) ? g_strdup_printf("'%s'", names[label])
+                                                                      : g_strdup_printf("%d", label);
+}
+
+static bool fail_for_memory(const char *path, GError **error)
+{
+    return error_fail(error, "%s: its labelled rows do not fit in memory; use fewer, or a larger module",
+                      path);
+}
+
+/* Each batch is read to where its first sample belongs, and the others then close up behind it. */
+static bool read_values(struct samples *samples, struct dataset *data, int64_t batch_rows, GError **error)
+{
+    int64_t rows = dataset_header(data)->rows, columns = samples->svm.columns;
+    int32_t *labels = samples->row_labels;
+    g_autofree bool *valid = g_new(bool, (size_t)batch_rows);
+    for (int64_t first = 0, end; first < rows; first = end) {
+        end = first + 1;
+        if (labels[first] == DATASET_UNLABELLED)
+            continue;
+        for (end = MIN(first + batch_rows, rows); labels[end - 1] == DATASET_UNLABELLED;)
+            end--;
+        double *batch = samples->values + samples->svm.count * columns;
+        if (!dataset_read_doubles(data, first, end - first, batch, valid, error))
+            return false;
+        for (int64_t i = 0; i < end - first; i++) {
+            if (!valid[i])
+                labels[first + i] = DATASET_UNLABELLED;
+            if (labels[first + i] == DATASET_UNLABELLED)
+                continue;
+            double *place = samples->values + samples->svm.count * columns;
+            if (place != batch + i * columns)
+                memcpy(place, batch + i * columns, (size_t)columns * sizeof *place);
+            samples->svm.category[samples->svm.count] = labels[first + i];
+            samples->svm.rows[samples->svm.count++] = place;
+        }
+    }
+    return true;
+}
+
+/* Replaces the samples' labels with their positions among all labels. False if there are too many. */
+static bool number_classes(struct samples *samples)
+{
+    struct svm_samples *svm = &samples->svm;
+    int32_t *labels = samples->labels;
+    for (int64_t i = 0; i < svm->count; i++) {
+        int at = class_position(labels, svm->classes, svm->category[i]);
+        if (at < svm->classes && labels[at] == svm->category[i])
+            continue;
+        if (svm->classes == SVM_MAX_CLASSES)
+            return false;
+        memmove(labels + at + 1, labels + at, (size_t)(svm->classes++ - at) * sizeof *labels);
+        labels[at] = svm->category[i];
+    }
+    int64_t sizes[SVM_MAX_CLASSES] = {0};
+    for (int64_t i = 0; i < svm->count; i++) {
+        svm->category[i] = class_position(labels, svm->classes, svm->category[i]);
+        sizes[svm->category[i]]++;
+        samples->largest_class = MAX(samples->largest_class, sizes[svm->category[i]]);
+    }
+    return true;
+}
+
+static bool check_classes(struct samples *samples, char **names, const char *path, GError **error)
+{
+    if (samples->svm.count == 0)
+        return error_fail(error, "%s: no row is both labelled and free of missing values", path);
+    if (!number_classes(samples))
+        return error_fail(error,
+                          "%s: has over %d classes, the most that an SVM takes; check that the labels are "
+                          "classes, not measurements or identifiers",
+                          path, SVM_MAX_CLASSES);
+    g_autofree char *title = class_title(names, samples->labels[0]);
+    return samples->svm.classes > 1 ||
+           error_fail(error, "%s: has only one class, %s, and a classifier needs at least two", path, title);
+}
+
+static bool fill(struct samples *samples, struct dataset *data, const char *path, GError **error)
+{
+    const struct dataset_header *header = dataset_header(data);
+    if (!header->labelled)
+        return error_fail(error,
+                          "%s: has no labels to learn from; give them as the input `labels`, or name their "
+                          "column with `label`",
+                          path);
+    if (header->columns == 0)
+        return error_fail(error, "%s: has labels, but no columns to learn from", path);
+    samples->row_labels = pages_allocate(header->rows, sizeof *samples->row_labels);
+    if (!samples->row_labels)
+        return fail_for_memory(path, error);
+    if (!dataset_read_labels(data, 0, header->rows, samples->row_labels, error))
+        return false;
+    int64_t labelled = 0, batch_rows = dataset_batch_rows(header);
+    for (int64_t row = 0; row < header->rows; row++)
+        labelled += samples->row_labels[row] != DATASET_UNLABELLED;
+    if (labelled > INT32_MAX)
+        return error_fail(error, "%s: has over 2^31 labelled rows; train on a part of them", path);
+    samples->svm.columns = header->columns;
+    samples->svm.rows = pages_allocate(labelled, sizeof *samples->svm.rows);
+    samples->svm.category = pages_allocate(labelled, sizeof *samples->svm.category);
+    samples->values = pages_allocate(labelled + batch_rows, (size_t)header->columns * sizeof(double));
+    if (!samples->svm.rows || !samples->svm.category || !samples->values)
+        return fail_for_memory(path, error);
+    return read_values(samples, data, batch_rows, error) &&
+           check_classes(samples, header->class_names, path, error);
+}
+
+struct samples *samples_read(struct dataset *data, const char *path, GError **error)
+{
+    scoped(samples) *samples = g_new0(struct samples, 1);
+    return fill(samples, data, path, error) ? g_steal_pointer(&samples) : NULL;
+}
+
+void samples_free(struct samples *samples)
+{
+    free(samples->svm.rows);
+    free(samples->svm.category);
+    free(samples->row_labels);
+    free(samples->values);
+    g_free(samples);
+}

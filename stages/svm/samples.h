@@ -1,0 +1,24 @@
+/* A dataset's rows that are valid and labelled, in memory. */
+#pragma once
+
+#include "stages/data/dataset.h"
+#include "stages/svm/svm.h"
+
+struct samples {
+    struct svm_samples svm;          /* in the dataset's order */
+    int32_t labels[SVM_MAX_CLASSES]; /* of each class, rising */
+    int64_t largest_class;
+    int32_t *row_labels; /* of all the dataset's rows; those that are no samples have none */
+    double *values;
+};
+
+/* Refuses data with fewer than two classes, or with too many. `path` is for messages. */
+struct samples *samples_read(struct dataset *data, const char *path, GError **error);
+void samples_free(struct samples *samples);
+SCOPED_DEFINE(samples, samples_free)
+
+/* The position of the first of these rising labels that is not below `label`. */
+int class_position(const int32_t *labels, int count, int32_t label);
+
+/* The label's name in quotes if it has one, or else its number. The caller frees it. */
+char *class_title(char **names, int32_t label);

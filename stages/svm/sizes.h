@@ -1,0 +1,39 @@
+/* The sizes of the algorithm's buffers, on which the memory estimates rest as well. */
+#pragma once
+
+#include "stages/svm/svm.h"
+
+/* A block of kernel values is at most this high and wide, so that it stays in a core's own cache. */
+#define BLOCK_ROWS 96
+#define BLOCK_COLUMNS 512
+
+/* A BLAS sums the rows that are left over from its tiles in another order. With a multiple of this many rows
+ * none is left over, so a value does not depend on which other rows the cache happened to lack. */
+#define ROW_MULTIPLE 24
+
+/* The most points that the solver optimises at a time. A power of two. */
+#define WORKING_SET_LIMIT 2048
+
+/* With fewer columns, computing a kernel value again is quicker than fetching it from main memory. */
+#define CACHE_FROM_COLUMNS 17
+
+static inline int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t round_up(int64_t count, int64_t multiple)
+{
+    return (count + multiple - 1) / multiple * multiple;
+}
+
+/* How many rows a thread classifies together: fewer where each has many decisions or columns. */
+static inline int64_t prediction_width(int64_t classes, int64_t columns)
+{
+    return smaller(256, round_up((1 << 20) / (2 * svm_pairs(classes) + columns + 1) + 1, 16));
+}

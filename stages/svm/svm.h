@@ -1,0 +1,90 @@
+/* Support vector classification, one class against one, on plain arrays. Classes are numbered from 0.
+ * The results do not depend on the number of threads or on the size of the cache. */
+#pragma once
+
+#include "stages/compute/device.h"
+#include "stages/compute/simd.h"
+#include "workflows/model/scoped.h"
+
+#define SVM_MAX_CLASSES 1000
+#define SVM_MAX_DEGREE 16
+
+enum svm_status { SVM_DONE, SVM_NO_MEMORY, SVM_OVERFLOW };
+
+enum svm_kernel_type { SVM_RBF, SVM_LINEAR, SVM_POLYNOMIAL };
+
+struct svm_kernel {
+    enum svm_kernel_type type;
+    double gamma; /* before training, NAN asks for one over the scaled data's total variance */
+    double coef0;
+    int degree;
+    bool standardise;
+    /* Training fills in the rest. Without standardising, the deviations are 1. */
+    int64_t columns;
+    double *means, *deviations;
+};
+
+struct svm_options {
+    struct svm_kernel kernel;
+    double cost, tolerance;
+    int64_t cache; /* bytes of kernel rows that each pair of classes may keep while it is being solved */
+};
+
+struct svm_hardware {
+    const struct device *device;
+    enum simd_level level;
+};
+
+struct svm_samples {
+    int64_t count, columns;
+    int classes; /* some may have no rows */
+    const double **rows;
+    int32_t *category;
+};
+
+/* The pairs of classes are in the order (0, 1), (0, 2), ... (1, 2), ... A pair's decision is its bias plus
+ * the sum of coefficient x kernel over both classes' vectors. At 0 and above it votes for the lower class. */
+struct svm_model {
+    struct svm_kernel kernel;
+    int classes;
+    int64_t *starts;        /* class c has the vectors from starts[c] to starts[c + 1] */
+    const double **vectors; /* unscaled; the rows themselves are borrowed */
+    double *coefficients;   /* vectors x (classes - 1): one against each other class */
+    double *biases;         /* one for each pair */
+    int64_t unconverged;    /* pairs for which the solver stopped short of the tolerance */
+};
+
+static inline int64_t svm_pairs(int64_t classes)
+{
+    return classes * (classes - 1) / 2;
+}
+
+static inline int64_t svm_pair(int classes, int lower, int higher)
+{
+    return svm_pairs(classes) - svm_pairs(classes - lower) + higher - lower - 1;
+}
+
+/* Fills a zeroed model, which is to be cleared whatever the status. */
+enum svm_status svm_train(const struct svm_hardware *hardware, const struct svm_options *options,
+                          const struct svm_samples *samples, struct svm_model *model);
+void svm_model_clear(struct svm_model *model);
+
+/* A model made ready for use. It borrows the model. NULL or false means that memory ran out. */
+struct svm_predictor;
+
+struct svm_predictor *svm_predictor_new(const struct svm_hardware *hardware, const struct svm_model *model);
+bool svm_predict(const struct svm_predictor *predictor, const double **rows, int64_t count,
+                 int32_t *category);
+void svm_predictor_free(struct svm_predictor *predictor);
+SCOPED_DEFINE(svm_predictor, svm_predictor_free)
+
+struct svm_folds {
+    int count;
+    int at_once;       /* how many may be in memory together */
+    const int32_t *of; /* each sample's fold */
+};
+
+/* Predicts each sample with a model that was scaled and trained on the other folds. */
+enum svm_status svm_validate(const struct svm_hardware *hardware, const struct svm_options *options,
+                             const struct svm_samples *samples, const struct svm_folds *folds,
+                             int32_t *category, int64_t *unconverged);
