@@ -22,11 +22,11 @@ static bool read_contents(struct contents *contents, const struct source *source
     const struct file *file = contents->file = file_open(source->path, error);
     if (!file)
         return false;
-    if (file_is_text(file))
-        return error_fail(error, "%s: text must be converted first, with msaflow-convert", file->path);
     if (source->array && file->format != FORMAT_HDF5)
         return error_fail(error, "%s: only HDF5 files hold named arrays; leave out ':%s'", file->path,
                           source->array);
+    if (file_is_text(file))
+        return error_fail(error, "%s: text must be converted first, with msaflow-convert", file->path);
     if (!(file->format == FORMAT_HDF5  ? hdf5_read(contents, source, as_labels, error)
           : file->format == FORMAT_LAS ? las_read(contents, source, as_labels, error)
                                        : npy_read(contents, error)))
@@ -38,17 +38,22 @@ static bool read_contents(struct contents *contents, const struct source *source
     return true;
 }
 
+void dataset_header_clear(struct dataset_header *header)
+{
+    g_free(header->label_name);
+    g_strfreev(header->column_names);
+    g_strfreev(header->class_names);
+    g_free(header->source);
+    g_free(header->crs);
+}
+
 static void clear_contents(struct contents *contents)
 {
     array_free(contents->values);
     array_free(contents->labels);
     array_free(contents->source_rows);
     file_close(contents->file);
-    g_free(contents->header.label_name);
-    g_strfreev(contents->header.column_names);
-    g_strfreev(contents->header.class_names);
-    g_free(contents->header.source);
-    g_free(contents->header.crs);
+    dataset_header_clear(&contents->header);
 }
 
 static void set_rows(struct dataset_header *header, const struct array *array, bool image)
@@ -149,6 +154,11 @@ const struct dataset_header *dataset_header(const struct dataset *dataset)
 int64_t dataset_batch_rows(const struct dataset_header *header)
 {
     return CLAMP(BATCH_VALUES / MAX(header->columns, 1), 1, header->rows);
+}
+
+bool dataset_allows_threads(const struct dataset *dataset)
+{
+    return dataset->data.values->piece > 0;
 }
 
 static void find_valid(const double *values, int64_t count, int64_t columns, bool *valid)

@@ -44,6 +44,7 @@ struct dataset_header {
     /* From LIBSVM text, which leaves zeros out: it is as wide as its highest index, and any column beyond
      * that is zero. So files of one data set may differ in `columns`. */
     bool sparse;
+    bool from_zero;        /* its first column is index 0, as scikit-learn writes it, and not index 1 */
     char *label_name;      /* the column that the labels came from, or NULL */
     char **column_names;   /* ended by NULL; NULL if they have none */
     char **class_names;    /* likewise; name i belongs to label i */
@@ -52,6 +53,9 @@ struct dataset_header {
     enum split_kind split; /* how `split` made this dataset, if it did */
     int64_t gap;           /* and with what gap */
 };
+
+/* Frees the texts of a header that owns them. */
+void dataset_header_clear(struct dataset_header *header);
 
 struct dataset;
 
@@ -73,6 +77,9 @@ bool dataset_read_doubles(struct dataset *dataset, int64_t first, int64_t count,
                           GError **error);
 bool dataset_read_labels(struct dataset *dataset, int64_t first, int64_t count, int32_t *labels,
                          GError **error);
+
+/* Whether several threads may, after all, call dataset_read_doubles() at once. */
+bool dataset_allows_threads(const struct dataset *dataset);
 
 /* Which row of the header's `source` each row was. */
 bool dataset_read_source_rows(struct dataset *dataset, int64_t first, int64_t count, int64_t *rows,

@@ -154,7 +154,9 @@ static void read_description(hid_t root, struct dataset_header *header)
         return;
     header->source = h5_get_text(root, "source");
     header->label_name = h5_get_text(root, "label_name");
-    header->sparse = H5Aexists(root, "sparse") > 0;
+    int64_t first_index;
+    header->sparse = h5_get_integer(root, "first_index", &first_index);
+    header->from_zero = header->sparse && first_index == 0;
     header->split = has_text(root, "split", "blocks")   ? SPLIT_BLOCKS
                     : has_text(root, "split", "random") ? SPLIT_RANDOM
                                                         : SPLIT_NONE;

@@ -74,7 +74,7 @@ struct writer *writer_create_dataset(const char *path, const struct dataset_head
     bool written = h5_put_text(file, "label_name", header->label_name) &&
                    h5_put_text(file, "split", splits[header->split]) &&
                    (header->split != SPLIT_BLOCKS || h5_put_integer(file, "gap", header->gap)) &&
-                   (!header->sparse || h5_put_integer(file, "sparse", 1));
+                   (!header->sparse || h5_put_integer(file, "first_index", !header->from_zero));
     return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;
 }
 

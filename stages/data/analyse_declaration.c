@@ -1,0 +1,51 @@
+/* The internal stage that looks at every input of a built-in stage before that is placed. */
+#include "workflows/model/declaration.h"
+
+static const struct port inputs[] = {{.name = "data", .help = "The file to look at."}, {0}};
+
+static const struct port outputs[] = {
+    {.name = "data",
+     .optional = true,
+     .file = "data.h5",
+     .help = "The file as HDF5, if it had to be converted."},
+    {0},
+};
+
+static const struct parameter parameters[] = {
+    {.name = "role",
+     .type = PARAMETER_CHOICE,
+     .fallback = "data",
+     .choices = (const char *const[]){"data", "labels", "model", NULL},
+     .help = "What the file is given as."},
+    {.name = "depth",
+     .type = PARAMETER_CHOICE,
+     .fallback = "full",
+     .choices = (const char *const[]){"full", "header", NULL},
+     .help = "Whether to read all of the file, or only its start."},
+    PARAMETER_LABEL,
+    {0},
+};
+
+static const char *const metrics[] = {"kind",        "format",  "complete", "rows", "columns", "height",
+                                      "width",       "invalid", "min",      "max",  "classes", "column_names",
+                                      "class_names", "crs",     "density",  NULL};
+
+/* It runs before anything is known of its input, which it streams. */
+static void estimate_analyse(G_GNUC_UNUSED const struct settings *settings,
+                             G_GNUC_UNUSED const struct profile *const *profiles, struct estimate *estimate)
+{
+    estimate->serial = 0.05;
+    estimate->memory = INT64_C(64) << 20;
+    estimate->memory_per_core = INT64_C(1) << 20;
+}
+
+const struct declaration analyse_declaration = {
+    .name = "analyse",
+    .version = 1,
+    .help = "Finds a dataset's shape, extent, classes and density.",
+    .inputs = inputs,
+    .outputs = outputs,
+    .parameters = parameters,
+    .metrics = metrics,
+    .estimate = estimate_analyse,
+};

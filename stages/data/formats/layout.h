@@ -1,0 +1,21 @@
+/* How a CSV file is laid out, as its first records show. */
+#pragma once
+
+#include "stages/data/formats/records.h"
+
+enum column_role { COLUMN_VALUES, COLUMN_LABELS, COLUMN_INDEX, COLUMN_EMPTY };
+
+struct layout {
+    char separator;
+    int64_t first_line; /* of the first row, after any title and header */
+    int64_t width;
+    char **names;            /* one for each column, or NULL without a header */
+    enum column_role *roles; /* one for each column */
+};
+
+/* Fails if the file could be read in more than one way. `label` is the user's choice of column, or NULL. */
+struct layout *layout_find(const struct table *table, const char *label, GError **error);
+void layout_free(struct layout *layout);
+SCOPED_DEFINE(layout, layout_free)
+
+bool layout_is_comment(const struct record *record);

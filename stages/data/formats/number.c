@@ -1,0 +1,76 @@
+/* Numbers in text files. Most have few digits, and need none of strtod()'s long arithmetic. */
+#include "stages/data/formats/number.h"
+
+#include <glib.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define SAFE_DIGITS 19 /* cannot overflow 64 bits */
+
+/* Doubles hold these exactly, so one multiplication or division by them rounds correctly. */
+static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
+static inline int64_t take_digits(const char **text, uint64_t *value)
+{
+    const char *start = *text, *at = start;
+    for (; (unsigned)(*at - '0') < 10; at++)
+        *value = *value * 10 + (unsigned)(*at - '0');
+    *text = at;
+    return at - start;
+}
+
+static double convert_slowly(const char *text, const char *end, char mark)
+{
+    if (mark == '.')
+        return g_ascii_strtod(text, NULL);
+    g_autofree char *copy = g_strndup(text, (size_t)(end - text));
+    return g_ascii_strtod(g_strdelimit(copy, ",", '.'), NULL);
+}
+
+const char *number_scan(const char *text, char mark, double *number)
+{
+    const char *at = text + (*text == '-' || *text == '+');
+    uint64_t mantissa = 0, stated = 0;
+    int64_t digits = take_digits(&at, &mantissa), exponent = 0;
+    if (*at == mark) {
+        at++;
+        exponent = -take_digits(&at, &mantissa);
+        digits -= exponent;
+    }
+    if (digits == 0)
+        return NULL;
+    bool quick = digits <= SAFE_DIGITS && mantissa <= UINT64_C(1) << 53;
+    if (*at == 'e' || *at == 'E') {
+        bool negative = at[1] == '-';
+        at += 1 + (negative || at[1] == '+');
+        int64_t exponent_digits = take_digits(&at, &stated);
+        if (exponent_digits == 0)
+            return NULL;
+        quick &= exponent_digits < 5;
+        exponent += quick ? (negative ? -1 : 1) * (int64_t)stated : 0;
+    }
+    if (quick && llabs(exponent) < (int64_t)G_N_ELEMENTS(powers)) {
+        double whole = (double)(int64_t)mantissa * (*text == '-' ? -1 : 1);
+        *number = exponent < 0 ? whole / powers[-exponent] : whole * powers[exponent];
+    } else {
+        *number = convert_slowly(text, at, mark);
+    }
+    return at;
+}
+
+bool number_parse(const char *text, char mark, double *number)
+{
+    const char *end = number_scan(text, mark, number);
+    return end && !*end;
+}
+
+bool number_is_missing(const char *text)
+{
+    static const char *const words[] = {"",     "?",    "NA",  "N/A",  "#N/A", "<NA>",     "NaN",
+                                        "-NaN", "NULL", "inf", "-inf", "+inf", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        if (g_ascii_strcasecmp(text, words[i]) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,14 @@
+/* Numbers in text files. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Reads a decimal number, correctly rounded, from the start of the text, with `mark` as its decimal mark.
+ * Gives the end of the number, or NULL if there is none. */
+const char *number_scan(const char *text, char mark, double *number);
+
+/* Whether the whole text is a number. */
+bool number_parse(const char *text, char mark, double *number);
+
+/* Whether the text is one of the usual ways to say that there is no value, such as NA. */
+bool number_is_missing(const char *text);

@@ -1,0 +1,200 @@
+/* Collects the rows that the text readers find, numbers their classes, and writes them as a dataset. */
+#include "stages/data/formats/table.h"
+
+#include "stages/data/formats/number.h"
+#include "workflows/model/units.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HEAD_BYTES (1 << 20)
+#define SPOOL_BUFFER (1 << 16)
+/* A table is stored with its zeros. Past this many values, it may have only so many for each byte of text. */
+#define DENSE_VALUES 0x1p28
+#define DENSE_VALUES_PER_BYTE 16
+
+/* In the spool, a row's values follow this. */
+struct spooled {
+    int32_t spelling; /* of its label, or -1 */
+    int32_t count;
+};
+
+void table_set_error(const struct table *table, int64_t line, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *cause = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *printable = g_utf8_make_valid(cause, -1);
+    (void)error_fail(error, "%s:%" PRId64 ": %s", table->file->path, line, printable);
+}
+
+static bool find_spelling(struct table *table, int64_t line, const char *label, int32_t *spelling,
+                          GError **error)
+{
+    void *known;
+    if (g_hash_table_lookup_extended(table->class_numbers, label, NULL, &known)) {
+        *spelling = GPOINTER_TO_INT(known);
+        return true;
+    }
+    if (number_is_missing(label))
+        return true;
+    double number;
+    if (number_parse(label, '.', &number) && (fabs(number) > INT32_MAX || number != floor(number)))
+        return table_fail(table, line, error,
+                          "the label %.40s is not a class, which is a word or a whole number of 32 bits",
+                          label);
+    if (strpbrk(label, "\r\n"))
+        return table_fail(table, line, error, "a label runs over several lines; is a closing quote missing?");
+    if (!g_utf8_validate(label, -1, NULL))
+        return table_fail(table, line, error, "the label '%.40s' is not UTF-8; save the file as UTF-8",
+                          label);
+    *spelling = (int32_t)table->spellings->len;
+    char *copy = g_strdup(label);
+    g_ptr_array_add(table->spellings, copy);
+    g_hash_table_insert(table->class_numbers, copy, GINT_TO_POINTER(*spelling));
+    return true;
+}
+
+static void note_range(struct table *table, const double *values, int64_t count)
+{
+    for (int64_t i = 0; i < count && !table->fractions; i++) {
+        table->fractions = !(fabs(values[i]) <= INT32_MAX && (int32_t)values[i] == values[i]);
+        table->least = MIN(table->least, values[i]);
+        table->greatest = MAX(table->greatest, values[i]);
+    }
+}
+
+bool table_add_row(struct table *table, int64_t line, const double *values, int64_t count, const char *label,
+                   GError **error)
+{
+    struct dataset_header *header = &table->header;
+    struct spooled row = {.spelling = -1, .count = (int32_t)count};
+    if (label && !find_spelling(table, line, label, &row.spelling, error))
+        return false;
+    header->labelled |= label != NULL;
+    header->columns = MAX(header->columns, count);
+    double dense = (double)++header->rows * (double)header->columns;
+    if (dense > DENSE_VALUES && dense > (double)table->file->size * DENSE_VALUES_PER_BYTE)
+        return table_fail(table, line, error,
+                          "the table is too sparse: msaflow stores the zeros too, and %s rows of %s columns "
+                          "already take %s; leave out the rare columns",
+                          units_count(header->rows).text, units_count(header->columns).text,
+                          units_size((int64_t)dense * 8).text);
+    note_range(table, values, count);
+    return !table->spool ||
+           (fwrite_unlocked(&row, sizeof row, 1, table->spool) == 1 &&
+            fwrite_unlocked(values, sizeof *values, (size_t)count, table->spool) == (size_t)count) ||
+           error_system(error, table->output, "write it");
+}
+
+static bool open_spool(struct table *table, GError **error)
+{
+    g_autofree char *name = g_strconcat(table->output, ".XXXXXX", NULL);
+    int descriptor = g_mkstemp(name);
+    if (descriptor < 0 || unlink(name) != 0 || !(table->spool = fdopen(descriptor, "w+")))
+        return error_system(error, table->output, "create it");
+    table->spool_buffer = g_malloc(SPOOL_BUFFER);
+    setvbuf(table->spool, table->spool_buffer, _IOFBF, SPOOL_BUFFER);
+    return true;
+}
+
+struct table *table_read(const struct file *file, const char *label, const char *output, GError **error)
+{
+    scoped(table) *table = g_new(struct table, 1);
+    *table = (struct table){.file = file,
+                            .limit = output ? file->size : MIN(file->size, HEAD_BYTES),
+                            .header.source = g_path_get_basename(file->path),
+                            .output = output,
+                            .class_numbers = g_hash_table_new(g_str_hash, g_str_equal),
+                            .spellings = g_ptr_array_new_with_free_func(g_free)};
+    if ((output && !open_spool(table, error)) ||
+        !(file->format == FORMAT_CSV ? csv_read(table, label, error) : libsvm_read(table, error)))
+        return NULL;
+    if (table->header.rows == 0 && table->limit == file->size) {
+        (void)error_fail(error, "%s: the file holds no rows of numbers", file->path);
+        return NULL;
+    }
+    table->header.columns -= table->unused_columns;
+    table->header.type = table->fractions                                            ? NUMBER_FLOAT64
+                         : table->least >= 0 && table->greatest <= UINT8_MAX         ? NUMBER_UINT8
+                         : table->least >= INT16_MIN && table->greatest <= INT16_MAX ? NUMBER_INT16
+                                                                                     : NUMBER_INT32;
+    return g_steal_pointer(&table);
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* The label for each spelling. If any is a word, all are names, numbered in sorted order so that the order of
+ * the rows does not matter. */
+static int32_t *number_classes(struct table *table)
+{
+    guint count = table->spellings->len;
+    int32_t *labels = g_new(int32_t, count + 1);
+    guint numbers = 0;
+    for (double number; numbers < count && number_parse(table->spellings->pdata[numbers], '.', &number);)
+        labels[numbers++] = (int32_t)number;
+    if (numbers == count)
+        return labels;
+    g_ptr_array_sort(table->spellings, by_text);
+    char **names = table->header.class_names = g_new0(char *, count + 1);
+    for (guint i = 0; i < count; i++) {
+        names[i] = g_strdup(table->spellings->pdata[i]);
+        labels[GPOINTER_TO_INT(g_hash_table_lookup(table->class_numbers, names[i]))] = (int32_t)i;
+    }
+    return labels;
+}
+
+static bool unspool_row(struct table *table, const int32_t *classes, double *values, int32_t *label)
+{
+    struct spooled row;
+    double unused[1];
+    if (fread(&row, sizeof row, 1, table->spool) != 1)
+        return false;
+    *label = row.spelling < 0 ? DATASET_UNLABELLED : classes[row.spelling];
+    size_t skipped = (size_t)MIN(table->unused_columns, row.count), count = (size_t)row.count - skipped;
+    memset(values + count, 0, ((size_t)table->header.columns - count) * sizeof *values);
+    return fread(unused, sizeof *values, skipped, table->spool) == skipped &&
+           fread(values, sizeof *values, count, table->spool) == count;
+}
+
+bool table_write(struct table *table, GError **error)
+{
+    const struct dataset_header *header = &table->header;
+    if (fseek(table->spool, 0, SEEK_SET) != 0)
+        return error_system(error, table->output, "write it");
+    g_autofree int32_t *classes = number_classes(table);
+    scoped(writer) *writer = writer_create_dataset(table->output, header, error);
+    if (!writer)
+        return false;
+    int64_t batch = dataset_batch_rows(header);
+    g_autofree double *values = g_new(double, (size_t)(batch * header->columns + 1));
+    g_autofree int32_t *labels = g_new(int32_t, (size_t)batch);
+    for (int64_t first = 0; first < header->rows; first += batch) {
+        int64_t count = MIN(batch, header->rows - first);
+        for (int64_t i = 0; i < count; i++)
+            if (!unspool_row(table, classes, values + i * header->columns, labels + i))
+                return error_system(error, table->output, "write it");
+        if ((header->columns && !writer_put_values(writer, first, count, values, error)) ||
+            (header->labelled && !writer_put_labels(writer, "labels", first, count, labels, error)))
+            return false;
+    }
+    return writer_finish(writer, error);
+}
+
+void table_free(struct table *table)
+{
+    if (table->spool)
+        fclose(table->spool);
+    g_free(table->spool_buffer);
+    g_hash_table_unref(table->class_numbers);
+    g_ptr_array_unref(table->spellings);
+    dataset_header_clear(&table->header);
+    g_free(table);
+}

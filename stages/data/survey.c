@@ -1,0 +1,151 @@
+/* Finds a dataset's extent and invalid rows, and samples it for its density. The result does not depend on
+ * the number of threads. */
+#include "stages/data/survey.h"
+
+#include "stages/compute/random.h"
+#include "stages/data/density.h"
+
+#include <math.h>
+#include <string.h>
+
+#define LANES 48 /* narrow rows are compared several at a time, for the vector units */
+
+struct pass {
+    struct dataset *dataset;
+    int64_t rows, columns, batch;
+    int64_t span; /* whole rows, of at least LANES values */
+    int64_t picks;
+    int64_t *picked; /* the rows to sample, rising */
+    double *sample;
+    bool *sampled; /* false where the picked row was invalid */
+};
+
+/* One from each equal stretch of the rows, so that none comes twice. */
+static int64_t *pick_rows(int64_t rows, int64_t picks)
+{
+    int64_t *picked = g_new(int64_t, (size_t)picks);
+    uint64_t state = 0;
+    for (int64_t i = 0; i < picks; i++) {
+        int64_t first = i * rows / picks;
+        picked[i] = first + random_below(&state, (i + 1) * rows / picks - first);
+    }
+    return picked;
+}
+
+static void take_picks(const struct pass *pass, int64_t first, int64_t count, const double *values,
+                       const bool *valid)
+{
+    for (int64_t i = first * pass->picks / pass->rows; i < pass->picks && pass->picked[i] < first + count;
+         i++) {
+        int64_t row = pass->picked[i] - first;
+        if (row >= 0 && (pass->sampled[i] = valid[row]))
+            memcpy(pass->sample + i * pass->columns, values + row * pass->columns,
+                   (size_t)pass->columns * sizeof *values);
+    }
+}
+
+static void widen_extent(const double *values, int64_t count, int64_t span, double *least, double *greatest)
+{
+    for (int64_t done = 0; done < count; done += span, values += span) {
+        int64_t length = MIN(span, count - done);
+#pragma omp simd
+        for (int64_t i = 0; i < length; i++) {
+            double value = values[i], low = least[i], high = greatest[i];
+            least[i] = value < low ? value : low;
+            greatest[i] = value > high ? value : high;
+        }
+    }
+}
+
+static struct survey *survey_new(int64_t columns)
+{
+    struct survey *survey = g_new0(struct survey, 1);
+    survey->least = g_new(double, (size_t)columns);
+    survey->greatest = g_new(double, (size_t)columns);
+    for (int64_t i = 0; i < columns; i++) {
+        survey->least[i] = INFINITY;
+        survey->greatest[i] = -INFINITY;
+    }
+    return survey;
+}
+
+static void add_batch(const struct pass *pass, int64_t count, const double *values, const bool *valid,
+                      struct survey *own)
+{
+    for (int64_t row = 0; row < count; row++) {
+        const bool *invalid = memchr(valid + row, false, (size_t)(count - row));
+        int64_t end = invalid ? invalid - valid : count;
+        widen_extent(values + row * pass->columns, (end - row) * pass->columns, pass->span, own->least,
+                     own->greatest);
+        own->invalid += invalid != NULL;
+        row = end;
+    }
+}
+
+/* Each thread of a team runs this. */
+static void scan(const struct pass *pass, struct survey *survey, GError **failure)
+{
+    scoped(survey) *own = survey_new(pass->span);
+    g_autoptr(GError) error = NULL;
+    g_autofree double *values = g_new(double, (size_t)(pass->batch * pass->columns));
+    g_autofree bool *valid = g_new(bool, (size_t)pass->batch);
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t first = 0; first < pass->rows; first += pass->batch) {
+        int64_t count = MIN(pass->batch, pass->rows - first);
+        if (error || !dataset_read_doubles(pass->dataset, first, count, values, valid, &error))
+            continue;
+        take_picks(pass, first, count, values, valid);
+        add_batch(pass, count, values, valid, own);
+    }
+#pragma omp critical(survey)
+    {
+        for (int64_t i = 0; i < pass->span; i++) {
+            int64_t column = i % pass->columns;
+            survey->least[column] = MIN(survey->least[column], own->least[i]);
+            survey->greatest[column] = MAX(survey->greatest[column], own->greatest[i]);
+        }
+        survey->invalid += own->invalid;
+        if (!*failure)
+            *failure = g_steal_pointer(&error);
+    }
+}
+
+struct survey *survey_take(struct dataset *dataset, GError **error)
+{
+    const struct dataset_header *header = dataset_header(dataset);
+    int64_t rows = header->rows, columns = header->columns, picks = density_sample_size(rows, columns);
+    g_autofree int64_t *picked = pick_rows(rows, picks);
+    g_autofree double *sample = g_new(double, (size_t)(picks * columns));
+    g_autofree bool *sampled = g_new(bool, (size_t)picks);
+    struct pass pass = {.dataset = dataset,
+                        .rows = rows,
+                        .columns = columns,
+                        .batch = dataset_batch_rows(header),
+                        .span = (LANES + columns - 1) / columns * columns,
+                        .picks = picks,
+                        .picked = picked,
+                        .sample = sample,
+                        .sampled = sampled};
+    scoped(survey) *survey = survey_new(columns);
+    GError *failure = NULL;
+#pragma omp parallel if (rows > 4 * pass.batch && dataset_allows_threads(dataset))
+    scan(&pass, survey, &failure);
+    if (failure) {
+        g_propagate_error(error, failure);
+        return NULL;
+    }
+    int64_t count = 0;
+    for (int64_t i = 0; i < picks; i++)
+        if (sampled[i])
+            memmove(sample + count++ * columns, sample + i * columns, (size_t)columns * sizeof *sample);
+    if (count > 1)
+        density_estimate(sample, count, columns, rows - survey->invalid, &survey->density);
+    return g_steal_pointer(&survey);
+}
+
+void survey_free(struct survey *survey)
+{
+    g_free(survey->least);
+    g_free(survey->greatest);
+    g_free(survey);
+}

@@ -1,0 +1,204 @@
+/* Runs `split`. A table's rows go to one side or the other. An image stays whole on both, and loses the other
+ * side's labels. */
+#include "stages/data/census.h"
+#include "stages/data/deal.h"
+#include "stages/prepare/gap.h"
+#include "stages/runner.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define CLASSES_SHOWN 20
+
+struct split {
+    struct dataset *dataset;
+    struct dataset_header header; /* the input's, with the kind of this split */
+    int32_t *labels, *side;
+    int64_t rows[SIDES], dropped;
+};
+
+static bool choose_kind(const struct job *job, struct dataset_header *header, GError **error)
+{
+    const char *by = settings_text(&job->settings, "by"), *path = job->inputs[0].path;
+    bool image = header->kind == DATA_IMAGE, blocks = by ? strcmp(by, "blocks") == 0 : image;
+    if (blocks && !image)
+        return error_fail(error, "%s: only an image can be split by blocks; leave out `by`", path);
+    if (image && !header->labelled)
+        return error_fail(error, "%s: an image is split by its labels; give them as the input `labels`",
+                          path);
+    header->split = blocks ? SPLIT_BLOCKS : SPLIT_RANDOM;
+    header->gap = blocks ? settings_integer(&job->settings, "gap") : 0;
+    return true;
+}
+
+static bool choose_sides(const struct job *job, struct split *split, GError **error)
+{
+    const struct dataset_header *header = &split->header;
+    double fraction = settings_number(&job->settings, "fraction");
+    struct deal deal = {.sides = SIDES,
+                        .shares = (double[]){fraction, 1 - fraction},
+                        .seed = (uint64_t)settings_integer(&job->settings, "seed")};
+    if (header->split == SPLIT_BLOCKS) {
+        g_autofree int64_t *scratch = g_new(int64_t, (size_t)header->width);
+        deal_blocks(&deal, split->labels, header->height, header->width, header->gap, split->side);
+        split->dropped = gap_clear(split->side, header->height, header->width, header->gap, scratch);
+    } else {
+        deal_rows(&deal, split->labels, header->rows, header->kind != DATA_IMAGE, split->side);
+    }
+    for (int64_t row = 0; row < header->rows; row++)
+        if (split->side[row] != SIDE_NONE)
+            split->rows[split->side[row]]++;
+    return split->rows[SIDE_TEST] > 0 ||
+           error_fail(error, "%s: nothing is left for testing: %s", job->inputs[0].path,
+                      split->dropped            ? "every test pixel is near a training pixel; lower `gap` or "
+                                                  "`fraction`, or say `by: random`"
+                      : split->rows[SIDE_TRAIN] ? "no class has more than one row"
+                                                : "no pixel has a label other than 0");
+}
+
+/* The classes that one side lacks, as in "7 (test), 9 (test)". */
+static char *list_left_out(const struct split *split)
+{
+    const struct dataset_header *header = &split->header;
+    scoped(census) *census = census_new();
+    census_add(census, split->labels, header->rows);
+    g_autofree bool *reached = g_new0(bool, (size_t)census->count *SIDES);
+    for (int64_t row = 0; row < header->rows; row++)
+        if (split->side[row] != SIDE_NONE)
+            reached[census_find(census, split->labels[row]) * SIDES + split->side[row]] = true;
+
+    g_autofree struct class_count *classes = census_sorted(census);
+    int64_t names = header->class_names ? g_strv_length(header->class_names) : 0, count = 0;
+    GString *list = g_string_new(NULL);
+    for (int64_t i = 0; i < census->count; i++) {
+        int32_t label = classes[i].label;
+        const bool *sides = reached + census_find(census, label) * SIDES;
+        if (label == DATASET_UNLABELLED || (sides[SIDE_TRAIN] && sides[SIDE_TEST]) || ++count > CLASSES_SHOWN)
+            continue;
+        g_autofree char *name = label >= 0 && label < names
+                                    ? g_utf8_make_valid(header->class_names[label], -1)
+                                    : g_strdup_printf("%d", label);
+        g_string_append_printf(list, "%s%s (%s)", count > 1 ? ", " : "", name,
+                               sides[SIDE_TRAIN] ? "test" : "train");
+    }
+    if (count > CLASSES_SHOWN)
+        g_string_append_printf(list, " and %" G_GINT64_FORMAT " more", count - CLASSES_SHOWN);
+    return g_string_free(list, FALSE);
+}
+
+static void report(const struct split *split, json_t *metrics)
+{
+    g_autofree char *left_out = list_left_out(split);
+    if (*left_out)
+        printf("Classes left out of one side: %s. Another `seed`%s may help.\n", left_out,
+               split->header.split == SPLIT_BLOCKS ? ", a smaller `gap` or `by: random`" : "");
+    json_object_set_new(metrics, "train_rows", json_integer(split->rows[SIDE_TRAIN]));
+    json_object_set_new(metrics, "test_rows", json_integer(split->rows[SIDE_TEST]));
+    json_object_set_new(metrics, "dropped", json_integer(split->dropped));
+    json_object_set_new(metrics, "left_out", json_string(*left_out ? left_out : "none"));
+}
+
+/* Some rows of the input, or of one side. */
+struct batch {
+    int64_t first, count;
+    double *values;
+    int64_t *source_rows;
+    int32_t *labels;
+};
+
+static struct batch *batch_new(const struct dataset_header *header)
+{
+    size_t rows = (size_t)dataset_batch_rows(header);
+    struct batch *batch = g_new0(struct batch, 1);
+    batch->values = g_new(double, rows *(size_t)header->columns);
+    batch->source_rows = g_new(int64_t, rows);
+    batch->labels = g_new(int32_t, rows);
+    return batch;
+}
+
+static void batch_free(struct batch *batch)
+{
+    g_free(batch->values);
+    g_free(batch->source_rows);
+    g_free(batch->labels);
+    g_free(batch);
+}
+SCOPED_DEFINE(batch, batch_free)
+
+static bool put_pixels(const struct split *split, const struct batch *input, int side, struct batch *output,
+                       struct writer *writer, GError **error)
+{
+    for (int64_t i = 0, row = input->first; i < input->count; i++, row++)
+        output->labels[i] = split->side[row] == side ? split->labels[row] : DATASET_UNLABELLED;
+    return writer_put_values(writer, input->first, input->count, input->values, error) &&
+           writer_put_labels(writer, "labels", input->first, input->count, output->labels, error);
+}
+
+static bool put_rows(const struct split *split, const struct batch *input, int side, struct batch *output,
+                     struct writer *writer, GError **error)
+{
+    int64_t columns = split->header.columns, first = output->first, count = 0;
+    for (int64_t i = 0; i < input->count; i++)
+        if (split->side[input->first + i] == side) {
+            memcpy(output->values + count * columns, input->values + i * columns,
+                   (size_t)columns * sizeof(double));
+            output->source_rows[count] = input->source_rows[i];
+            output->labels[count++] = split->labels[input->first + i];
+        }
+    output->first += count;
+    return writer_put_values(writer, first, count, output->values, error) &&
+           writer_put_source_rows(writer, first, count, output->source_rows, error) &&
+           (!split->header.labelled ||
+            writer_put_labels(writer, "labels", first, count, output->labels, error));
+}
+
+static struct writer *create_side(const struct split *split, int side, GError **error)
+{
+    struct dataset_header header = split->header;
+    if (header.kind != DATA_IMAGE)
+        header.rows = split->rows[side];
+    return writer_create_dataset(side == SIDE_TRAIN ? "train.h5" : "test.h5", &header, error);
+}
+
+static bool write_sides(const struct split *split, GError **error)
+{
+    const struct dataset_header *header = &split->header;
+    scoped(writer) *train_writer = create_side(split, SIDE_TRAIN, error);
+    scoped(writer) *test_writer = train_writer ? create_side(split, SIDE_TEST, error) : NULL;
+    if (!test_writer)
+        return false;
+    scoped(batch) *input = batch_new(header);
+    scoped(batch) *train = batch_new(header);
+    scoped(batch) *test = batch_new(header);
+    __auto_type put = header->kind == DATA_IMAGE ? put_pixels : put_rows;
+    for (; input->first < header->rows; input->first += input->count) {
+        input->count = MIN(dataset_batch_rows(header), header->rows - input->first);
+        if (!dataset_read_doubles(split->dataset, input->first, input->count, input->values, NULL, error) ||
+            !dataset_read_source_rows(split->dataset, input->first, input->count, input->source_rows,
+                                      error) ||
+            !put(split, input, SIDE_TRAIN, train, train_writer, error) ||
+            !put(split, input, SIDE_TEST, test, test_writer, error))
+            return false;
+    }
+    return writer_finish(train_writer, error) && writer_finish(test_writer, error);
+}
+
+bool split_run(const struct job *job, GError **error)
+{
+    scoped(dataset) *dataset = dataset_open(&job->inputs[0], &job->inputs[1], error);
+    if (!dataset)
+        return false;
+    const struct dataset_header *header = dataset_header(dataset);
+    g_autofree int32_t *labels =
+        g_try_new0(int32_t, (size_t)header->rows); /* without any, all are one class */
+    g_autofree int32_t *side = g_try_new(int32_t, (size_t)header->rows);
+    if (!labels || !side)
+        return error_fail(error, "%s: there is not enough memory to split it", job->inputs[0].path);
+    struct split split = {.dataset = dataset, .header = *header, .labels = labels, .side = side};
+    if (!choose_kind(job, &split.header, error) ||
+        (header->labelled && !dataset_read_labels(dataset, 0, header->rows, labels, error)) ||
+        !choose_sides(job, &split, error))
+        return false;
+    report(&split, job->metrics);
+    return write_sides(&split, error);
+}
