@@ -1,8 +1,7 @@
 /* Runs `split`. A table's rows go to one side or the other. An image stays whole on both, and loses the other
  * side's labels. */
 #include "stages/data/census.h"
-#include "stages/data/deal.h"
-#include "stages/prepare/gap.h"
+#include "stages/prepare/sides.h"
 #include "stages/runner.h"
 
 #include <stdio.h>
@@ -38,48 +37,46 @@ static bool choose_sides(const struct job *job, struct split *split, GError **er
     struct deal deal = {.sides = SIDES,
                         .shares = (double[]){fraction, 1 - fraction},
                         .seed = (uint64_t)settings_integer(&job->settings, "seed")};
-    if (header->split == SPLIT_BLOCKS) {
-        g_autofree int64_t *scratch = g_new(int64_t, (size_t)header->width);
-        deal_blocks(&deal, split->labels, header->height, header->width, header->gap, split->side);
-        split->dropped = gap_clear(split->side, header->height, header->width, header->gap, scratch);
-    } else {
+    if (header->split == SPLIT_BLOCKS)
+        sides_by_blocks(&deal, split->labels, header->height, header->width, header->gap, split->side);
+    else
         deal_rows(&deal, split->labels, header->rows, header->kind != DATA_IMAGE, split->side);
-    }
     for (int64_t row = 0; row < header->rows; row++)
         if (split->side[row] != SIDE_NONE)
             split->rows[split->side[row]]++;
-    return split->rows[SIDE_TEST] > 0 ||
-           error_fail(error, "%s: nothing is left for testing: %s", job->inputs[0].path,
-                      split->dropped            ? "every test pixel is near a training pixel; lower `gap` or "
-                                                  "`fraction`, or say `by: random`"
-                      : split->rows[SIDE_TRAIN] ? "no class has more than one row"
-                                                : "no pixel has a label other than 0");
+        else
+            split->dropped += split->labels[row] != DATASET_UNLABELLED;
+    if (split->rows[SIDE_TEST] > 0)
+        return true;
+    const char *cause = split->rows[SIDE_TRAIN] == 0 ? "no pixel has a label other than 0"
+                        : header->gap
+                            ? "the classes are too small for the gap; lower `gap`, or say `by: random`"
+                            : "no class has more than one row";
+    return error_fail(error, "%s: nothing is left for testing: %s", job->inputs[0].path, cause);
 }
 
-/* The classes that one side lacks, as in "7 (test), 9 (test)". */
+/* The classes that have no test rows, as in "7, 9". Every class has training rows. */
 static char *list_left_out(const struct split *split)
 {
     const struct dataset_header *header = &split->header;
     scoped(census) *census = census_new();
     census_add(census, split->labels, header->rows);
-    g_autofree bool *reached = g_new0(bool, (size_t)census->count *SIDES);
+    g_autofree bool *tested = g_new0(bool, (size_t)census->count);
     for (int64_t row = 0; row < header->rows; row++)
-        if (split->side[row] != SIDE_NONE)
-            reached[census_find(census, split->labels[row]) * SIDES + split->side[row]] = true;
+        if (split->side[row] == SIDE_TEST)
+            tested[census_find(census, split->labels[row])] = true;
 
     g_autofree struct class_count *classes = census_sorted(census);
     int64_t names = header->class_names ? g_strv_length(header->class_names) : 0, count = 0;
     GString *list = g_string_new(NULL);
     for (int64_t i = 0; i < census->count; i++) {
         int32_t label = classes[i].label;
-        const bool *sides = reached + census_find(census, label) * SIDES;
-        if (label == DATASET_UNLABELLED || (sides[SIDE_TRAIN] && sides[SIDE_TEST]) || ++count > CLASSES_SHOWN)
+        if (label == DATASET_UNLABELLED || tested[census_find(census, label)] || ++count > CLASSES_SHOWN)
             continue;
         g_autofree char *name = label >= 0 && label < names
                                     ? g_utf8_make_valid(header->class_names[label], -1)
                                     : g_strdup_printf("%d", label);
-        g_string_append_printf(list, "%s%s (%s)", count > 1 ? ", " : "", name,
-                               sides[SIDE_TRAIN] ? "test" : "train");
+        g_string_append_printf(list, "%s%s", count > 1 ? ", " : "", name);
     }
     if (count > CLASSES_SHOWN)
         g_string_append_printf(list, " and %" G_GINT64_FORMAT " more", count - CLASSES_SHOWN);
@@ -90,8 +87,8 @@ static void report(const struct split *split, json_t *metrics)
 {
     g_autofree char *left_out = list_left_out(split);
     if (*left_out)
-        printf("Classes left out of one side: %s. Another `seed`%s may help.\n", left_out,
-               split->header.split == SPLIT_BLOCKS ? ", a smaller `gap` or `by: random`" : "");
+        printf("Classes too small to be tested: %s.%s\n", left_out,
+               split->header.split == SPLIT_BLOCKS ? " A smaller `gap`, or `by: random`, may help." : "");
     json_object_set_new(metrics, "train_rows", json_integer(split->rows[SIDE_TRAIN]));
     json_object_set_new(metrics, "test_rows", json_integer(split->rows[SIDE_TEST]));
     json_object_set_new(metrics, "dropped", json_integer(split->dropped));

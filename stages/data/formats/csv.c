@@ -71,10 +71,10 @@ static bool refuse_cell(const struct reader *reader, const struct record *record
             "column %s is empty at the top of the file, but holds '%.40s' here; give it a name in "
             "a header, or remove it",
             name, cell);
-    if (reader->table->header.label_name || reader->table->header.rows > 0)
+    if (column != layout->words)
         return table_fail(reader->table, record->line, error,
-                          "'%.40s' in column %s is not a number; correct it, or remove the column", cell,
-                          name);
+                          "'%.40s' in column %s is not a plain number; correct it, or remove the column",
+                          cell, name);
     return table_fail(reader->table, record->line, error,
                       "'%.40s' in column %s is not a number; if that column holds the classes, say `with: "
                       "{label: %s}`, and otherwise remove it",
@@ -142,7 +142,7 @@ static void name_columns(struct dataset_header *header, const struct layout *lay
         if (layout->roles[i] == COLUMN_LABELS)
             header->label_name = g_strdup(label ? label : layout->names ? layout->names[i] : "label");
         if (layout->roles[i] == COLUMN_VALUES && layout->names)
-            g_ptr_array_add(names, g_strdup(layout->names[i]));
+            g_ptr_array_add(names, g_utf8_normalize(layout->names[i], -1, G_NORMALIZE_NFC));
         header->columns += layout->roles[i] == COLUMN_VALUES;
     }
     g_ptr_array_add(names, NULL);

@@ -143,6 +143,15 @@ static bool counts_from_zero(const struct record *record, int64_t first)
     return record->count > 1;
 }
 
+/* Whether this is pandas' header, which is empty above the index, with names that are numbers. */
+static bool heads_index(const struct sample *sample, int index)
+{
+    const struct record *record = &sample->records[index];
+    return !*record->cells[0] && (counts_from_zero(record, 1) ||
+                                  (index + 2 < sample->count && strcmp(record[1].cells[0], "0") == 0 &&
+                                   strcmp(record[2].cells[0], "1") == 0));
+}
+
 /* In a list of words, a first one that never comes again, while the others do, is their name. */
 static bool heads_words(const struct sample *sample)
 {
@@ -157,7 +166,7 @@ static bool heads_words(const struct sample *sample)
 static bool is_heading(const struct sample *sample, int index, int64_t width, const char *label)
 {
     const struct record *record = &sample->records[index];
-    if (has_label_name(record, label) || (!*record->cells[0] && counts_from_zero(record, 1)))
+    if (has_label_name(record, label) || heads_index(sample, index))
         return true;
     if (!sample->numbers)
         return index == 0 && (sample->count == 1 || heads_words(sample));
@@ -296,17 +305,22 @@ static bool find_label_column(const struct table *table, struct layout *layout, 
                       names ? names : "");
 }
 
-/* A file with nothing but one column of words is a list of labels. */
-static void find_lone_labels(struct layout *layout, const struct sample *sample, int first)
+/* If there is nothing but one column of words, the file is a list of labels. */
+static void find_words(struct layout *layout, const struct sample *sample, int first)
 {
-    int64_t used = 0, last = 0;
-    for (int64_t i = 0; i < layout->width; i++)
-        if (layout->roles[i] == COLUMN_VALUES || layout->roles[i] == COLUMN_LABELS) {
-            used++;
-            last = i;
-        }
-    if (used == 1 && count_in_column(sample, first, last, CELL_NUMBER) == 0)
-        layout->roles[last] = COLUMN_LABELS;
+    int64_t used = 0;
+    bool labelled = false;
+    layout->words = -1;
+    for (int64_t i = layout->width - 1; i >= 0; i--) {
+        labelled |= layout->roles[i] == COLUMN_LABELS;
+        used += layout->roles[i] == COLUMN_VALUES;
+        if (layout->roles[i] == COLUMN_VALUES && count_in_column(sample, first, i, CELL_NUMBER) == 0)
+            layout->words = i;
+    }
+    if (labelled)
+        layout->words = -1;
+    else if (used == 1 && layout->words >= 0)
+        layout->roles[layout->words] = COLUMN_LABELS;
 }
 
 struct layout *layout_find(const struct table *table, const char *label, GError **error)
@@ -326,7 +340,7 @@ struct layout *layout_find(const struct table *table, const char *label, GError 
     find_unused_columns(layout, sample, first);
     if (!find_label_column(table, layout, label, error))
         return NULL;
-    find_lone_labels(layout, sample, first);
+    find_words(layout, sample, first);
     return g_steal_pointer(&layout);
 }
 

@@ -9,6 +9,7 @@ struct layout {
     char separator;
     int64_t first_line; /* of the first row, after any title and header */
     int64_t width;
+    int64_t words;           /* the first column without numbers, if none holds labels; or -1 */
     char **names;            /* one for each column, or NULL without a header */
     enum column_role *roles; /* one for each column */
 };

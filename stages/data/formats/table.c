@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define HEAD_BYTES (1 << 20)
+#define SHORT_WORD 2 /* codes of up to this many letters, such as a and A, may differ in case alone */
 #define SPOOL_BUFFER (1 << 16)
 /* A table is stored with its zeros. Past this many values, it may have only so many for each byte of text. */
 #define DENSE_VALUES 0x1p28
@@ -32,30 +33,53 @@ void table_set_error(const struct table *table, int64_t line, GError **error, co
     (void)error_fail(error, "%s:%" PRId64 ": %s", table->file->path, line, printable);
 }
 
+/* What is left of a word whatever its case, the width of its letters, and a full stop after it. */
+static char *essence_of(const char *word)
+{
+    if (number_parse(word, '.', &(double){0}))
+        return g_strdup(word);
+    g_autofree char *plain = g_utf8_normalize(word, -1, G_NORMALIZE_NFKC);
+    if (g_str_has_suffix(plain, "."))
+        plain[strlen(plain) - 1] = '\0';
+    return g_utf8_strlen(plain, -1) > SHORT_WORD ? g_utf8_casefold(plain, -1) : g_strdup(word);
+}
+
+/* Gives a new word its place, or that of the same word with its accents encoded otherwise. */
+static bool add_word(struct table *table, int64_t line, const char *label, int32_t *spelling, GError **error)
+{
+    if (strpbrk(label, "\r\n"))
+        return table_fail(table, line, error, "a label runs over several lines; is a closing quote missing?");
+    if (!g_utf8_validate(label, -1, NULL))
+        return table_fail(table, line, error, "the label '%.40s' is not UTF-8; save the file as UTF-8",
+                          label);
+    g_autofree char *word = g_utf8_normalize(label, -1, G_NORMALIZE_NFC);
+    g_autofree char *essence = essence_of(word);
+    *spelling = GPOINTER_TO_INT(g_hash_table_lookup(table->by_essence, essence)) - 1;
+    if (*spelling >= 0)
+        return strcmp(word, table->spellings->pdata[*spelling]) == 0 ||
+               table_fail(table, line, error,
+                          "are '%.40s' and '%.40s' one class? Spell them alike, or more differently", word,
+                          (char *)table->spellings->pdata[*spelling]);
+    *spelling = (int32_t)table->spellings->len;
+    g_ptr_array_add(table->spellings, g_steal_pointer(&word));
+    g_hash_table_insert(table->by_essence, g_steal_pointer(&essence), GINT_TO_POINTER(*spelling + 1));
+    return true;
+}
+
 static bool find_spelling(struct table *table, int64_t line, const char *label, int32_t *spelling,
                           GError **error)
 {
-    void *known;
-    if (g_hash_table_lookup_extended(table->class_numbers, label, NULL, &known)) {
-        *spelling = GPOINTER_TO_INT(known);
-        return true;
-    }
-    if (number_is_missing(label))
+    *spelling = GPOINTER_TO_INT(g_hash_table_lookup(table->by_label, label)) - 1;
+    if (*spelling >= 0 || number_is_missing(label))
         return true;
     double number;
     if (number_parse(label, '.', &number) && (fabs(number) > INT32_MAX || number != floor(number)))
         return table_fail(table, line, error,
                           "the label %.40s is not a class, which is a word or a whole number of 32 bits",
                           label);
-    if (strpbrk(label, "\r\n"))
-        return table_fail(table, line, error, "a label runs over several lines; is a closing quote missing?");
-    if (!g_utf8_validate(label, -1, NULL))
-        return table_fail(table, line, error, "the label '%.40s' is not UTF-8; save the file as UTF-8",
-                          label);
-    *spelling = (int32_t)table->spellings->len;
-    char *copy = g_strdup(label);
-    g_ptr_array_add(table->spellings, copy);
-    g_hash_table_insert(table->class_numbers, copy, GINT_TO_POINTER(*spelling));
+    if (!add_word(table, line, label, spelling, error))
+        return false;
+    g_hash_table_insert(table->by_label, g_strdup(label), GINT_TO_POINTER(*spelling + 1));
     return true;
 }
 
@@ -109,7 +133,8 @@ struct table *table_read(const struct file *file, const char *label, const char 
                             .limit = output ? file->size : MIN(file->size, HEAD_BYTES),
                             .header.source = g_path_get_basename(file->path),
                             .output = output,
-                            .class_numbers = g_hash_table_new(g_str_hash, g_str_equal),
+                            .by_label = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                            .by_essence = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                             .spellings = g_ptr_array_new_with_free_func(g_free)};
     if ((output && !open_spool(table, error)) ||
         !(file->format == FORMAT_CSV ? csv_read(table, label, error) : libsvm_read(table, error)))
@@ -146,7 +171,8 @@ static int32_t *number_classes(struct table *table)
     char **names = table->header.class_names = g_new0(char *, count + 1);
     for (guint i = 0; i < count; i++) {
         names[i] = g_strdup(table->spellings->pdata[i]);
-        labels[GPOINTER_TO_INT(g_hash_table_lookup(table->class_numbers, names[i]))] = (int32_t)i;
+        g_autofree char *essence = essence_of(names[i]);
+        labels[GPOINTER_TO_INT(g_hash_table_lookup(table->by_essence, essence)) - 1] = (int32_t)i;
     }
     return labels;
 }
@@ -193,7 +219,8 @@ void table_free(struct table *table)
     if (table->spool)
         fclose(table->spool);
     g_free(table->spool_buffer);
-    g_hash_table_unref(table->class_numbers);
+    g_hash_table_unref(table->by_label);
+    g_hash_table_unref(table->by_essence);
     g_ptr_array_unref(table->spellings);
     dataset_header_clear(&table->header);
     g_free(table);

@@ -18,8 +18,8 @@ struct table {
     const char *output;
     FILE *spool;
     char *spool_buffer;
-    GHashTable *class_numbers; /* from a label as it was spelt to its place in `spellings` */
-    GPtrArray *spellings;
+    GPtrArray *spellings;              /* of the labels */
+    GHashTable *by_label, *by_essence; /* to a place in `spellings`, plus one */
     double least, greatest;
     bool fractions;
 };
