@@ -8,6 +8,9 @@
 
 #define CELLS_AROUND (27 * 8)
 
+/* Blocks differ greatly in their work, so threads take them in many small parts. */
+#define PARTS_FOR_EACH_THREAD 64
+
 /* Up to this many, trying all points beats any choosing among them. */
 #define FEW_POINTS 48
 
@@ -88,8 +91,7 @@ static inline void add_run(struct surroundings *around, struct span run)
 static inline void survey(struct search *search, int64_t block, struct surroundings *around)
 {
     const struct grid *grid = &search->grid;
-    around->count = 0;
-    around->points = 0;
+    *around = (struct surroundings){0};
     for (int line = 0; line < search->lines; line++) {
         struct span run = points_of(grid, line_cells(search, block, line));
         if (line == 0 && span_size(run) > FEW_POINTS) {
@@ -259,6 +261,7 @@ static void attach_border_points(struct search *search, int64_t block)
     for (int line = 0; !sparse && line < search->lines; line++)
         cores.count = list_core_cells(search, line_cells(search, block, line), cores.cells, cores.count);
     for (int i = 0; i < cores.count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): it loses count of the list. */
         cores.roots[i] = forest_root(search->forest, search->leaders[cores.cells[i]]);
     for (uint32_t position = points.first; position < points.end; position++)
         if (!forest_is_core(search->forest, position)) {
@@ -271,7 +274,7 @@ static void attach_border_points(struct search *search, int64_t block)
 
 static void visit_blocks(struct search search, void (*visit)(struct search *, int64_t))
 {
-    int64_t blocks = search.grid.blocks, parts = 64 * omp_get_max_threads();
+    int64_t blocks = search.grid.blocks, parts = PARTS_FOR_EACH_THREAD * omp_get_max_threads();
 #pragma omp parallel for schedule(dynamic) firstprivate(search)
     for (int64_t part = 0; part < parts; part++) {
         int64_t first = blocks * part / parts, end = blocks * (part + 1) / parts;

@@ -5,6 +5,7 @@
 #include "stages/dbscan/geometry.h"
 
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -70,13 +71,14 @@ static inline uint32_t lanes_first(int64_t count)
 /* Lists first + i for each set bit i, and gives their number. It may write up to eight entries. */
 static inline int lanes_list(uint32_t bits, uint32_t first, uint32_t *list)
 {
-    typedef uint32_t four __attribute__((vector_size(16), aligned(4)));
+    typedef uint32_t four __attribute__((vector_size(16)));
     static const four set_bits[16] = {{0},    {0},       {1},       {0, 1},      {2},    {0, 2},
                                       {1, 2}, {0, 1, 2}, {3},       {0, 3},      {1, 3}, {0, 1, 3},
                                       {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
     int count = 0;
     for (uint32_t lane = 0; lane < LANES; lane += 4) {
-        *(four *)(list + count) = set_bits[bits >> lane & 15] + (first + lane);
+        four entries = set_bits[bits >> lane & 15] + (first + lane);
+        memcpy(list + count, &entries, sizeof entries);
         count += lanes_count(bits >> lane & 15);
     }
     return count;

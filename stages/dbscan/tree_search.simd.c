@@ -31,7 +31,8 @@ struct search {
 
 #define EACH_BIT(bit, set)                                                                                   \
     for (uint32_t bit##s_left = (set), bit;                                                                  \
-         bit##s_left && (bit = (uint32_t)__builtin_ctz(bit##s_left), true); bit##s_left &= bit##s_left - 1)
+         bit##s_left && ((bit) = (uint32_t)__builtin_ctz(bit##s_left), true);                                \
+         bit##s_left &= bit##s_left - 1)
 
 static inline int32_t position_of(int32_t leaf, uint32_t member)
 {

@@ -1,0 +1,152 @@
+"""The cluster stage with DBSCAN, against scikit-learn."""
+
+import subprocess
+
+import h5py
+import laspy
+import numpy as np
+import pytest
+from conftest import BUILD
+from sklearn.cluster import DBSCAN
+from sklearn.metrics import adjusted_rand_score
+
+STAGE = BUILD / "libexec/msaflow/msaflow-stage"
+
+
+def cluster(project, path, eps, min_points=None, **inputs):
+    """Gives the labels, the core flags and the metrics."""
+    values = {"eps": eps} | ({"min_points": min_points} if min_points else {})
+    row = project.stage("cluster", {"data": path} | inputs, values)
+    with h5py.File(row["outputs"]["labels"]) as file:
+        return file["labels"][()], file["core"][()].astype(bool), row["metrics"]
+
+
+def oracle(points, eps, min_points=5):
+    found = DBSCAN(eps=eps, min_samples=min_points, algorithm="kd_tree").fit(points)
+    core = np.zeros(len(points), bool)
+    core[found.core_sample_indices_] = True
+    return found.labels_, core
+
+
+def assert_equal(found, expected):
+    (labels, core, metrics), (expected_labels, expected_core) = found, expected
+    assert expected_labels.max() >= 1, "one cluster would prove little"
+    np.testing.assert_array_equal(labels, expected_labels)
+    np.testing.assert_array_equal(core, expected_core)
+    assert metrics["clusters"] == labels.max() + 1
+    assert metrics["core"] == core.sum()
+    assert metrics["noise"] == (labels == -1).sum()
+
+
+def blobs(rows, columns):
+    random = np.random.default_rng(columns)
+    classes = random.integers(0, 12, rows)
+    return random.uniform(0, 60, (12, columns))[classes] + random.normal(size=(rows, columns)), classes
+
+
+def saved(project, name, array):
+    np.save(project.folder / name, array)
+    return project.folder / name
+
+
+@pytest.mark.parametrize(
+    ("name", "eps", "min_points"),
+    [
+        ("lidar/ahn3.las", 0.6, 5),
+        ("lidar/ahn3.las", 2.5, 80),
+        # These lie on a lattice of 0.01, so many distances tie with eps.
+        ("lidar/zurich.las", 0.15, 3),
+        ("lidar/autzen_trim.las", 3, 5),
+    ],
+)
+def test_real_clouds(project, data, name, eps, min_points):
+    points = laspy.read(data / name).xyz
+    assert_equal(cluster(project, data / name, eps, min_points), oracle(points, eps, min_points))
+
+
+@pytest.mark.parametrize(("columns", "eps"), [(1, 0.01), (2, 0.2), (3, 0.5), (5, 1.1), (40, 7)])
+def test_any_number_of_columns(project, columns, eps):
+    points, _ = blobs(6000, columns)
+    found = cluster(project, saved(project, "points.npy", points), eps)
+    assert_equal(found, oracle(points, eps))
+    assert "ari" not in found[2]
+
+
+def test_map_coordinates_keep_their_centimetres(project):
+    points = np.round(blobs(6000, 3)[0] / 10, 2) + np.array([2_683_000, 5_248_000, 400])
+    expected = oracle(points, 0.045)
+    assert oracle(points.astype(np.float32), 0.045)[0].max() != expected[0].max()
+    assert_equal(cluster(project, saved(project, "points.npy", points), 0.045), expected)
+
+
+def test_duplicates_and_a_far_outlier_with_a_tiny_eps(project):
+    points = np.repeat(blobs(3000, 3)[0] * 1e-6, 2, axis=0)
+    points[17] = [1e15, -1e15, 1e15]
+    assert_equal(cluster(project, saved(project, "points.npy", points), 5e-7), oracle(points, 5e-7))
+
+
+def test_rows_without_a_value_are_noise_and_stay_out_of_ari(project):
+    points, classes = blobs(4000, 3)
+    points[::7, 1] = np.nan
+    valid = np.isfinite(points).all(axis=1)
+    labels, core = np.full(len(points), -1), np.zeros(len(points), bool)
+    labels[valid], core[valid] = oracle(points[valid], 0.7)
+    truth = saved(project, "classes.npy", classes)
+    found = cluster(project, saved(project, "points.npy", points), 0.7, labels=truth)
+    assert_equal(found, (labels, core))
+    assert found[2]["ari"] == pytest.approx(adjusted_rand_score(classes[valid], labels[valid]), abs=1e-12)
+
+
+def test_an_image_keeps_its_shape_and_unlabelled_pixels_are_clustered(project):
+    points, classes = blobs(40 * 50, 6)
+    scene = saved(project, "scene.npy", points.reshape(40, 50, 6))
+    found = cluster(project, scene, 1.8, labels=saved(project, "truth.npy", classes.reshape(40, 50)))
+    labels, core = oracle(points, 1.8)
+    assert_equal(found, (labels.reshape(40, 50), core.reshape(40, 50)))
+    known = classes != 0
+    assert found[2]["ari"] == pytest.approx(adjusted_rand_score(classes[known], labels[known]), abs=1e-12)
+
+
+def test_a_tables_classes_are_no_coordinate(project):
+    points, classes = blobs(2000, 2)
+    table = project.folder / "table.csv"
+    np.savetxt(table, np.column_stack([points, classes]), "%.17g", ",", header="x,y,class", comments="")
+    found = cluster(project, table, 0.4)
+    assert_equal(found, oracle(points, 0.4))
+    assert found[2]["ari"] == pytest.approx(adjusted_rand_score(classes, found[0]), abs=1e-12)
+
+
+def test_the_file_is_the_same_for_any_cores_and_vector_width(project):
+    saved(project, "points.npy", blobs(200_000, 3)[0])
+    files = set()
+    for cores, level in [(1, "portable"), (2, "avx2"), (2, "avx512")]:
+        project.env["MSAFLOW_SIMD"] = level
+        project.write("site.yaml", "{scheduler: local, modules: {cm: {nodes: 1, cores: 2, memory: 4G}}}")
+        stage = f"uses: cluster, in: {{data: points.npy}}, with: {{eps: 0.15}}, resources: {{cores: {cores}}}"
+        project.run(f"stages: {{only: {{{stage}}}}}", "--force", "only", "--site", "site.yaml")
+        with open(project.results("only")[0]["outputs"]["labels"], "rb") as file:
+            files.add(file.read())
+    assert len(files) == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({}, "eps"),
+        ({"eps": 0}, "eps must be a number above 0"),
+        ({"eps": 1, "min_points": 0}, "min_points must be a whole number of at least 1"),
+    ],
+)
+def test_wrong_parameters_are_refused(project, values, message):
+    path = saved(project, "points.npy", np.zeros((3, 3)))
+    assert message in project.stage("cluster", {"data": path}, values, status=2)
+
+
+def test_too_many_rows_are_refused_before_they_are_read(tmp_path):
+    """The stage program is called alone, since a plan would first refuse the cloud for its memory."""
+    with h5py.File(tmp_path / "vast.h5", "w") as file:
+        file.create_dataset("data", (2_000_000_001, 3), "f4", chunks=(65536, 3))
+    command = [STAGE, "cluster", "--in", "data=vast.h5", "--with", "eps=1"]
+    outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=20, check=False)
+    assert outcome.returncode == 1
+    assert "vast.h5: has 2,000,000,001 rows, and DBSCAN takes at most 2,000,000,000" in outcome.stderr
