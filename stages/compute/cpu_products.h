@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define SHORT_ROW 64
+#define SHORT_ROW 256
 
 /* As the device's `products`, for k from 1 to SHORT_ROW. */
 struct short_products {

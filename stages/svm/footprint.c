@@ -9,7 +9,7 @@
 
 static int64_t points_bytes(int64_t count, int64_t columns)
 {
-    return (count + ROW_MULTIPLE) * (4 * columns + 20);
+    return count * (4 * columns + 20);
 }
 
 static int64_t predicting_thread(int64_t classes, int64_t columns)

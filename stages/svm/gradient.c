@@ -143,7 +143,7 @@ struct extremes updater_apply(struct updater *updater, const struct change *chan
             *row = take_cache_row(updater);
         updater->rows[i] = *row >= 0 ? updater->cache + *row * pair->count : NULL;
     }
-    points_close(&updater->missing, missing);
+    updater->missing.count = missing;
     team_run(tiles, count * pair->count / VALUES_PER_WORKER, update_tiles, updater);
 
     for (int64_t i = 0; i < count; i++) {

@@ -103,7 +103,7 @@ bool points_init(struct points *points, int64_t capacity, int64_t columns)
 {
     *points = (struct points){.columns = columns,
                               .rows = pages_allocate(capacity, sizeof *points->rows),
-                              .values = pages_allocate((capacity + ROW_MULTIPLE) * columns, sizeof(float)),
+                              .values = pages_allocate(capacity * columns, sizeof(float)),
                               .norms = pages_allocate(capacity, sizeof(float)),
                               .offsets = pages_allocate(capacity, sizeof(double))};
     return points->rows && points->values && points->norms && points->offsets;
@@ -160,7 +160,7 @@ static void load_chunks(struct team *team, void *context)
 void points_load(struct points *points, const struct kernel *kernel, const double **rows, int64_t count)
 {
     memcpy(points->rows, rows, (size_t)count * sizeof *rows);
-    points_close(points, count);
+    points->count = count;
     /* A chunk fills about one huge page, so that threads do not wait for each other's page faults. */
     struct loading loading = {points, kernel, (int64_t)(PAGES_HUGE / sizeof(float)) / points->columns + 1};
     team_run((count + loading.chunk - 1) / loading.chunk, INT64_MAX, load_chunks, &loading);
@@ -173,13 +173,6 @@ void points_copy(struct points *to, int64_t to_index, const struct points *from,
     to->rows[to_index] = from->rows[from_index];
     to->norms[to_index] = from->norms[from_index];
     to->offsets[to_index] = from->offsets[from_index];
-}
-
-void points_close(struct points *points, int64_t count)
-{
-    points->count = count;
-    memset(points->values + count * points->columns, 0,
-           (size_t)(ROW_MULTIPLE * points->columns) * sizeof(float));
 }
 
 struct points points_slice(const struct points *points, int64_t first, int64_t limit)
@@ -223,7 +216,7 @@ void kernel_block(const struct kernel *kernel, const struct points *a, const str
 {
     if (a->count == 0)
         return;
-    kernel->device->products(round_up(a->count, ROW_MULTIPLE), b->count, a->columns, a->values, a->columns,
+    kernel->device->products(a->count, b->count, a->columns, a->values, a->columns,
                              b->values, b->columns, block[0], BLOCK_COLUMNS);
     for (int64_t i = 0; i < a->count; i++) {
         if (kernel->settings.type == SVM_RBF)

@@ -39,14 +39,11 @@ void points_clear(struct points *points);
 void points_load(struct points *points, const struct kernel *kernel, const double **rows, int64_t count);
 void points_copy(struct points *to, int64_t to_index, const struct points *from, int64_t from_index);
 
-/* Sets the count, once the points below it are in place. */
-void points_close(struct points *points, int64_t count);
-
 /* A view of up to `limit` points from `first` on. */
 struct points points_slice(const struct points *points, int64_t first, int64_t limit);
 
 typedef float kernel_values[BLOCK_ROWS][BLOCK_COLUMNS];
 
-/* block[i][j] = the kernel of a's point i and b's point j, whichever other points are in a. */
+/* block[i][j] = the kernel of a's point i and b's point j. */
 void kernel_block(const struct kernel *kernel, const struct points *a, const struct points *b,
                   kernel_values block);

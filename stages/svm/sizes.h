@@ -7,10 +7,6 @@
 #define BLOCK_ROWS 96
 #define BLOCK_COLUMNS 512
 
-/* A BLAS sums the rows that are left over from its tiles in another order. With a multiple of this many rows
- * none is left over, so a value does not depend on which other rows the cache happened to lack. */
-#define ROW_MULTIPLE 24
-
 /* The most points that the solver optimises at a time. A power of two. */
 #define WORKING_SET_LIMIT 2048
 

@@ -164,7 +164,7 @@ static void admit(struct working_set *set, int64_t violators)
         pair_copy_point(set->pair, point, &set->newcomers, i);
     }
     set->points.count = set->problem.count;
-    points_close(&set->newcomers, newcomers);
+    set->newcomers.count = newcomers;
 }
 
 /* Fills the newcomers' rows, and their columns in the rows of the other members. */

@@ -1,0 +1,351 @@
+/* The SVM's algorithm on seeded problems, judged by its optimality conditions and by plain double precision.
+ */
+#include "stages/compute/random.h"
+#include "stages/svm/loops.h"
+#include "stages/svm/score.h"
+#include "tests/unit/suite.h"
+
+#include <glib.h>
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+#define TOLERANCE 1e-3
+
+struct problem {
+    struct svm_hardware hardware;
+    struct svm_options options;
+    struct svm_samples samples;
+    double *values;
+};
+
+static void problem_free(struct problem *problem)
+{
+    g_free(problem->samples.rows);
+    g_free(problem->samples.category);
+    g_free(problem->values);
+    g_free(problem);
+}
+SCOPED_DEFINE(problem, problem_free)
+
+/* Classes that overlap, with some rows repeated, also under another class. */
+static struct problem *problem_new(uint64_t seed, int64_t count, int64_t columns, int classes)
+{
+    struct problem *problem = g_new(struct problem, 1);
+    *problem = (struct problem){
+        .hardware = {&device_cpu, simd_level()},
+        .options = {{SVM_RBF, .gamma = NAN, .coef0 = 1, .degree = 3, .standardise = true},
+                    3,
+                    TOLERANCE,
+                    1 << 26},
+        .samples = {count, columns, classes, g_new(const double *, count), g_new(int32_t, count)},
+        .values = g_new(double, (count * columns))};
+    for (int64_t i = 0; i < count; i++) {
+        double *row = problem->values + i * columns;
+        int category = problem->samples.category[i] = (int)(i < classes ? i : random_below(&seed, classes));
+        for (int64_t column = 0; column < columns; column++)
+            row[column] =
+                random_unit(&seed) + random_unit(&seed) + sin(category * (column + 1.0)) / sqrt(columns);
+        if (i % 17 == 16)
+            memcpy(row, row - 5 * columns, columns * sizeof *row);
+        problem->samples.rows[i] = row;
+    }
+    return problem;
+}
+
+static void use_level(struct problem *problem, int level)
+{
+    g_setenv("MSAFLOW_SIMD", (const char *[]){"portable", "avx2", "avx512"}[level], TRUE);
+    problem->hardware.level = simd_level();
+}
+
+static struct svm_model train(const struct problem *problem)
+{
+    struct svm_model model = {0};
+    ck_assert_int_eq(svm_train(&problem->hardware, &problem->options, &problem->samples, &model), SVM_DONE);
+    ck_assert_int_eq(model.unconverged, 0);
+    return model;
+}
+
+static int32_t *predict(const struct problem *problem, const struct svm_model *model)
+{
+    int32_t *predicted = g_new(int32_t, problem->samples.count);
+    scoped(svm_predictor) *predictor = svm_predictor_new(&problem->hardware, model);
+    ck_assert(svm_predict(predictor, problem->samples.rows, problem->samples.count, predicted));
+    return predicted;
+}
+
+static long double textbook_kernel(const struct svm_kernel *kernel, const double *a, const double *b)
+{
+    long double product = 0, distance = 0;
+    for (int64_t column = 0; column < kernel->columns; column++) {
+        long double shift = kernel->standardise ? kernel->means[column] : 0;
+        long double x = (a[column] - shift) / kernel->deviations[column];
+        long double y = (b[column] - shift) / kernel->deviations[column];
+        product += x * y;
+        distance += (x - y) * (x - y);
+    }
+    if (kernel->type == SVM_RBF)
+        return exp((double)(-kernel->gamma * distance));
+    long double power = 1;
+    for (int i = 0; i < kernel->degree; i++)
+        power *= kernel->gamma * product + kernel->coef0;
+    return kernel->type == SVM_LINEAR ? product : power;
+}
+
+static double coefficient(const struct svm_model *model, int64_t vector, int own, int other)
+{
+    return model->coefficients[vector * (model->classes - 1) + other - (other > own)];
+}
+
+/* The formula of docs/svm.md. */
+static double decision(const struct svm_model *model, int lower, int higher, const double *row)
+{
+    const struct svm_kernel *kernel = &model->kernel;
+    long double sum = model->biases[svm_pair(model->classes, lower, higher)];
+    for (int own = lower; own <= higher; own += higher - lower) {
+        for (int64_t i = model->starts[own]; i < model->starts[own + 1]; i++) {
+            double weight = coefficient(model, i, own, lower + higher - own);
+            if (weight != 0)
+                sum += weight * textbook_kernel(kernel, model->vectors[i], row);
+            if (weight != 0 && kernel->type != SVM_RBF)
+                sum -= weight * textbook_kernel(kernel, model->vectors[i], kernel->means);
+        }
+    }
+    return (double)sum;
+}
+
+/* The largest violation of the Karush-Kuhn-Tucker conditions, in units of the margin. */
+static double violation(const struct problem *problem, const struct svm_model *model, int lower, int higher)
+{
+    double worst = 0, balance = 0, cost = problem->options.cost;
+    for (int64_t i = 0; i < problem->samples.count; i++) {
+        int own = problem->samples.category[i];
+        if (own != lower && own != higher)
+            continue;
+        double sign = own == lower ? 1 : -1, multiplier = 0;
+        for (int64_t vector = model->starts[own]; vector < model->starts[own + 1]; vector++)
+            if (model->vectors[vector] == problem->samples.rows[i])
+                multiplier = sign * coefficient(model, vector, own, lower + higher - own);
+        double margin = sign * decision(model, lower, higher, problem->samples.rows[i]);
+        if (!(multiplier >= 0 && multiplier <= cost && isfinite(margin)))
+            return INFINITY;
+        worst = fmax(worst, fmax(multiplier < cost ? 1 - margin : 0, multiplier > 0 ? margin - 1 : 0));
+        balance += sign * multiplier;
+    }
+    ck_assert_double_eq_tol(balance, 0, 1e-9 * cost);
+    return worst;
+}
+
+static void check_optimal(const struct problem *problem, const struct svm_model *model)
+{
+    for (int lower = 0; lower < model->classes; lower++)
+        for (int higher = lower + 1; higher < model->classes; higher++)
+            ck_assert_double_le(violation(problem, model, lower, higher), 1.2 * TOLERANCE);
+}
+
+static void check_votes(const struct problem *problem, const struct svm_model *model)
+{
+    g_autofree int32_t *predicted = predict(problem, model);
+    for (int64_t i = 0; i < problem->samples.count; i += 3) {
+        int votes[SVM_MAX_CLASSES] = {0}, winner = 0;
+        bool clear = true;
+        for (int lower = 0; lower < model->classes; lower++) {
+            for (int higher = lower + 1; higher < model->classes; higher++) {
+                double value = decision(model, lower, higher, problem->samples.rows[i]);
+                votes[value >= 0 ? lower : higher]++;
+                clear &= fabs(value) > TOLERANCE;
+            }
+            winner = votes[lower] > votes[winner] ? lower : winner;
+        }
+        ck_assert(!clear || predicted[i] == winner);
+    }
+}
+
+static void check_solved(const struct problem *problem)
+{
+    struct svm_model model = train(problem);
+    check_optimal(problem, &model);
+    check_votes(problem, &model);
+    svm_model_clear(&model);
+}
+
+START_TEST(random_problems_are_solved_at_each_level)
+{
+    uint64_t seed = _i;
+    for (int trial = 0; trial < 24; trial++) {
+        int classes = 2 + (int)random_below(&seed, 5);
+        int64_t columns = 1 + random_below(&seed, trial % 4 ? 12 : 90);
+        scoped(problem) *problem = problem_new(seed, classes + random_below(&seed, 300), columns, classes);
+        use_level(problem, _i);
+        problem->options.kernel.type = trial % 3;
+        problem->options.kernel.degree = 1 + (int)random_below(&seed, 3);
+        problem->options.kernel.standardise = random_below(&seed, 2);
+        problem->options.cost = pow(10, 3 * random_unit(&seed) - 2);
+        check_solved(problem);
+    }
+}
+END_TEST
+
+START_TEST(more_free_vectors_than_the_working_set_holds)
+{
+    scoped(problem) *problem = problem_new(1, 2600, 4, 2);
+    problem->options.kernel.gamma = 12;
+    struct svm_model model = train(problem);
+    int64_t free_vectors = 0;
+    for (int64_t i = 0; i < model.starts[2]; i++)
+        free_vectors += fabs(model.coefficients[i]) < problem->options.cost;
+    ck_assert_int_gt(free_vectors, WORKING_SET_LIMIT);
+    check_optimal(problem, &model);
+    svm_model_clear(&model);
+}
+END_TEST
+
+START_TEST(unscaled_values_far_from_zero)
+{
+    scoped(problem) *problem = problem_new(2, 300, 3, 3);
+    problem->options.kernel = (struct svm_kernel){.type = _i, .gamma = _i == SVM_RBF ? 1 : 1e-3, .degree = 2};
+    for (int64_t i = 0; i < 300 * 3; i++)
+        problem->values[i] += _i == SVM_POLYNOMIAL ? 1e3 : 5e6;
+    check_solved(problem);
+}
+END_TEST
+
+/* No one centre is near both groups, as with map coordinates from two regions. */
+START_TEST(groups_far_from_each_other)
+{
+    scoped(problem) *problem = problem_new(3, 300, _i % 2 ? 70 : 2, 2);
+    problem->options.kernel = (struct svm_kernel){.gamma = 4.0 / problem->samples.columns};
+    for (int64_t i = 0; i < 300; i += 2)
+        problem->values[i * problem->samples.columns] += (double[]){10, 300, 1e4, 1e9, 1e30}[_i / 2];
+    check_solved(problem);
+}
+END_TEST
+
+START_TEST(identical_rows_and_constant_columns)
+{
+    scoped(problem) *problem = problem_new(4, 100, 3, 2);
+    problem->options.kernel.type = _i % 3;
+    for (int64_t i = 0; i < 100 * 3; i += _i < 3 ? 1 : 3)
+        problem->values[i] = 0.1;
+    check_solved(problem);
+}
+END_TEST
+
+START_TEST(overflow_is_reported)
+{
+    scoped(problem) *problem = problem_new(5, 100, 3, 2);
+    problem->options.kernel = (struct svm_kernel){.type = _i, .gamma = 1, .degree = 3};
+    problem->values[31] = (double[]){1e200, -3e38, 1e9}[_i];
+    struct svm_model model = {0};
+    ck_assert_int_eq(svm_train(&problem->hardware, &problem->options, &problem->samples, &model),
+                     SVM_OVERFLOW);
+    svm_model_clear(&model);
+}
+END_TEST
+
+START_TEST(cache_and_threads_change_no_bit)
+{
+    int classes = _i % 2 ? 4 : 2;
+    scoped(problem) *problem = problem_new(6, 1500, _i / 2 ? 100 : 30, classes);
+    omp_set_num_threads(1);
+    struct svm_model first = train(problem);
+    for (int variant = 0; variant < 3; variant++) {
+        omp_set_num_threads(variant + 1);
+        problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
+        struct svm_model other = train(problem);
+        ck_assert_mem_eq(other.starts, first.starts, (classes + 1) * sizeof(int64_t));
+        ck_assert_mem_eq(other.biases, first.biases, svm_pairs(classes) * sizeof(double));
+        ck_assert(!memcmp(other.coefficients, first.coefficients, first.starts[classes] * (classes - 1) * 8));
+        svm_model_clear(&other);
+    }
+    svm_model_clear(&first);
+}
+END_TEST
+
+START_TEST(a_tied_vote_goes_to_the_lowest_class)
+{
+    scoped(problem) *problem = problem_new(7, 40, 2, 4);
+    struct svm_model model = train(problem);
+    /* Class 0 loses to all, while 1 beats 2, 2 beats 3 and 3 beats 1. */
+    memcpy(model.biases, (double[]){-1e9, -1e9, -1e9, 1e9, -1e9, 1e9}, 6 * sizeof(double));
+    g_autofree int32_t *predicted = predict(problem, &model);
+    for (int i = 0; i < 40; i++)
+        ck_assert_int_eq(predicted[i], 1);
+    svm_model_clear(&model);
+}
+END_TEST
+
+/* Fold 0 holds all of class 0 and an outlier, which must not reach its own model's scaling. Fold 3 is empty.
+ */
+START_TEST(a_fold_is_predicted_from_the_others_alone)
+{
+    enum { COUNT = 240, FOLDS = 4 };
+    scoped(problem) *problem = problem_new(8, COUNT, 3, 4);
+    problem->values[0] = 1e4;
+    int32_t fold_of[COUNT], validated[COUNT], categories[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        fold_of[i] = problem->samples.category[i] == 0 ? 0 : i % 3;
+    int64_t unconverged;
+    ck_assert_int_eq(svm_validate(&problem->hardware, &problem->options, &problem->samples,
+                                  &(struct svm_folds){FOLDS, _i, fold_of}, validated, &unconverged),
+                     SVM_DONE);
+    for (int fold = 0; fold < 3; fold++) {
+        const double *rows[COUNT];
+        int absent = fold == 0;
+        struct problem others = *problem;
+        others.samples = (struct svm_samples){0, 3, 4 - absent, rows, categories};
+        for (int i = 0; i < COUNT; i++) {
+            rows[others.samples.count] = problem->samples.rows[i];
+            categories[others.samples.count] = problem->samples.category[i] - absent;
+            others.samples.count += fold_of[i] != fold;
+        }
+        struct svm_model model = train(&others);
+        g_autofree int32_t *predicted = predict(problem, &model);
+        for (int i = 0; i < COUNT; i++)
+            ck_assert(fold_of[i] != fold || validated[i] == predicted[i] + absent);
+        svm_model_clear(&model);
+    }
+}
+END_TEST
+
+START_TEST(the_gaussian_is_accurate_at_each_level)
+{
+    enum { COUNT = 509 };
+    float values[COUNT], norms[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        values[i] = 3;
+        norms[i] = (float)i * 11 / 128 + 1;
+    }
+    enum simd_level level = _i;
+    ck_assert_float_eq(SIMD_SELECT(svm_loops, level)->gaussian(values, COUNT, 2, norms), 1);
+    for (int i = 0; i < COUNT; i++)
+        ck_assert_double_eq_tol(values[i] / exp2(fmax(1 - norms[i], -40)), 1, 3e-7);
+}
+END_TEST
+
+START_TEST(scores_follow_their_definitions)
+{
+    struct score score = score_of((struct tally[]){{25, 30, 20}, {75, 60, 60}, {0, 10, 0}}, 3);
+    ck_assert_double_eq_tol(score.accuracy, 0.8, 1e-15);
+    ck_assert_double_eq_tol(score.average_accuracy, 0.8, 1e-15);
+    ck_assert_double_eq_tol(score.kappa, (0.8 - 0.525) / (1 - 0.525), 1e-15);
+    ck_assert_double_eq(score_of((struct tally[]){{9, 9, 9}, {0, 0, 0}}, 2).kappa, 1);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    int levels = (int)simd_level() + 1;
+    tcase_add_loop_test(tests, random_problems_are_solved_at_each_level, 0, levels);
+    tcase_add_test(tests, more_free_vectors_than_the_working_set_holds);
+    tcase_add_loop_test(tests, unscaled_values_far_from_zero, 0, 3);
+    tcase_add_loop_test(tests, groups_far_from_each_other, 0, 10);
+    tcase_add_loop_test(tests, identical_rows_and_constant_columns, 0, 6);
+    tcase_add_loop_test(tests, overflow_is_reported, 0, 3);
+    tcase_add_loop_test(tests, cache_and_threads_change_no_bit, 0, 4);
+    tcase_add_test(tests, a_tied_vote_goes_to_the_lowest_class);
+    tcase_add_loop_test(tests, a_fold_is_predicted_from_the_others_alone, 1, 3);
+    tcase_add_loop_test(tests, the_gaussian_is_accurate_at_each_level, 0, levels);
+    tcase_add_test(tests, scores_follow_their_definitions);
+}
