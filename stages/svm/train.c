@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* A round narrows the gap between the extremes to this share; more would be undone by the next newcomers. */
-#define ROUND_REDUCTION 0.06
+#define ROUND_REDUCTION 0.1
 
 /* Where a pair has not converged after so many steps, and so many more for each point, it never will. */
 #define STEP_LIMIT 50000000
