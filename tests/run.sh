@@ -24,10 +24,11 @@ skip() {
 run_unit_test() {
     local report status bad
     report=$reports/$(basename "$1").tap
+    touch "$report"
     CK_TAP_LOG_FILE_NAME=$report "$1"
     status=$?
     bad=$(grep -c '^not ok' "$report")
-    ((passed += $(grep -c '^ok' "$report") + 0, failed += bad))
+    ((passed += $(grep -c '^ok' "$report"), failed += bad))
     ((status == 0 || bad > 0)) || fail "$1 ended with status $status"
 }
 
