@@ -11,7 +11,7 @@ stages:
 
   scene:
     uses: generate
-    with: {kind: scene, size: 128, seed: 1}
+    with: {kind: scene, size: 40000, seed: 1}
   split:
     uses: split
     in: {data: $scene.data}

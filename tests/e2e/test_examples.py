@@ -92,7 +92,7 @@ def check_land_cover(project, least_accuracy):
 
 
 def test_land_cover(project):
-    scene = generate(project, "scene", 96)
+    scene = generate(project, "scene", 10_000)
     run_example(project, "land-cover", scene=scene, truth=scene)
     check_land_cover(project, 0.8)
 
