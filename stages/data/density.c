@@ -6,9 +6,9 @@
 #include <string.h>
 
 #define SAMPLE_LIMIT 2048
-#define SAMPLE_WORK 8e6  /* pairs times columns, twice over */
+#define SAMPLE_WORK 6e6  /* pairs times columns, twice over */
 #define PAIRS_PER_ROW 16 /* more would resolve densities far below one neighbour */
-#define LEAST_PAIRS 8    /* fewer say too little */
+#define LEAST_PAIRS 16   /* fewer say too little */
 
 /* A squared distance's bin is its exponent and first two binary digits, so radii are about 9% apart. */
 #define BIN_SHIFT 50

@@ -82,15 +82,17 @@ static inline __attribute__((always_inline)) void gather_sized(const struct pack
                                                                int64_t count, char *stored, int64_t size)
 {
     const struct array *array = &packed->array;
-    int64_t lines = array->shape[0], width = array->shape[1], line_length = array->elements / lines;
-    int64_t bands = line_length / width, first_line = first / line_length, skipped = first % line_length;
+    int64_t lines = array->shape[0], bands = array->shape[array->rank - 1];
+    int64_t line_length = array->elements / lines, width = line_length / bands,
+            band_bytes = width * lines * size;
+    int64_t first_line = first / line_length, last_line = (first + count - 1) / line_length;
+    /* In this order, the cache lines that one pixel loads serve the pixels below it too. */
     for (int64_t x = 0; x < width; x++)
-        for (int64_t band = 0; band < bands; band++) {
-            int64_t to = x * bands + band - skipped, line = first_line + (to < 0);
-            const char *from =
-                packed->map + packed->packing.offset + ((band * width + x) * lines + line) * size;
-            for (to += to < 0 ? line_length : 0; to < count; to += line_length, from += size)
-                memcpy(stored + to * size, from, (size_t)size);
+        for (int64_t line = first_line; line <= last_line; line++) {
+            const char *pixel = packed->map + packed->packing.offset + (x * lines + line) * size;
+            int64_t to = line * line_length + x * bands - first, end = MIN(bands, count - to);
+            for (int64_t band = MAX(-to, 0); band < end; band++)
+                memcpy(stored + (to + band) * size, pixel + band * band_bytes, (size_t)size);
         }
 }
 

@@ -65,12 +65,13 @@ double profile_neighbours(const struct profile *profile, double radius)
         return neighbours[profile->scales - 1];
     if (profile->scales == 1)
         return neighbours[0];
-    /* The other rows follow a power law between two scales, and the first law goes on below them all. */
+    /* The other rows follow a power law between two scales. The smallest scales rest on few pairs, so the law
+     * below them all is taken from a wider stretch. */
     int below = 0;
     while (radii[below + 1] < radius)
         below++;
-    double power =
-        log((neighbours[below + 1] - 1) / (neighbours[below] - 1)) / log(radii[below + 1] / radii[below]);
+    int above = radius < radii[0] ? MAX(profile->scales / 3, 1) : below + 1;
+    double power = log((neighbours[above] - 1) / (neighbours[below] - 1)) / log(radii[above] / radii[below]);
     return isfinite(power) ? 1 + (neighbours[below] - 1) * pow(radius / radii[below], power)
                            : neighbours[below];
 }

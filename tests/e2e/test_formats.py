@@ -1,0 +1,223 @@
+"""Files that are read in place give what laspy, h5py and NumPy give, and others a clear refusal."""
+
+import h5py
+import laspy
+import numpy as np
+import pytest
+
+RANDOM = np.random.default_rng(1)
+
+
+def read_back(project, path, name="data", values=None, **inputs):
+    """A table as msaflow read it: both sides of a split, put together again."""
+    outputs = project.stage("split", {"data": path, **inputs}, values)["outputs"]
+    with h5py.File(outputs["train"]) as train, h5py.File(outputs["test"]) as test:
+        order = np.argsort(np.r_[train["source_rows"], test["source_rows"]])
+        return np.concatenate([train[name], test[name]])[order]
+
+
+def read_image(project, path, shape):
+    np.save(project.folder / "ones.npy", np.ones(shape[:2], np.uint8))
+    row = project.stage("split", {"data": path, "labels": "ones.npy"}, {"by": "random"})
+    with h5py.File(row["outputs"]["train"]) as train:
+        return train["data"][:]
+
+
+def refusal(project, path):
+    return project.call("inspect", path, status=1).stderr
+
+
+def write_las(path, version="1.2", point_format=1, count=50):
+    header = laspy.LasHeader(version=version, point_format=point_format)
+    header.scales, header.offsets = [0.01, 0.001, 0.00025], [481234.56, -5403210.987, 0.1]
+    cloud = laspy.LasData(header)
+    cloud.X, cloud.Y, cloud.Z = RANDOM.integers(-(2**31), 2**31, (3, count))
+    cloud.classification = RANDOM.integers(0, 32 if point_format < 6 else 256, count) // 8 * 8
+    cloud.synthetic = np.ones(count, bool)
+    cloud.write(path)
+    return laspy.read(path)
+
+
+def test_real_clouds_equal_laspy(project, data):
+    paths = [path for path in sorted(data.rglob("*.las")) if path.name != "no-points.las"]
+    assert len(paths) > 20
+    for path in paths:
+        points = laspy.read(path).xyz
+        found = project.json("inspect", path)
+        assert (found["kind"], found["rows"], found["columns"]) == ("points", len(points), 3), path
+        assert (found["min"], found["max"]) == (points.min(0).tolist(), points.max(0).tolist()), path
+        if len(points) > 1:
+            assert np.array_equal(read_back(project, path), points), path
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_every_point_format(project, point_format):
+    cloud = write_las(project.folder / "cloud.las", "1.4", point_format)
+    assert np.array_equal(read_back(project, "cloud.las"), cloud.xyz)
+    labels = read_back(project, "cloud.las", "labels", {"label": "classification"})
+    assert np.array_equal(labels, cloud.classification)
+
+
+def test_results_remember_their_source(project, data):
+    train = project.stage("split", {"data": data / "formats/las/epsg_4326.las"})["outputs"]["train"]
+    row = project.stage("cluster", {"data": train}, {"eps": 0.001, "min_points": 3})
+    with h5py.File(train) as before, h5py.File(row["outputs"]["labels"]) as after:
+        assert (after.attrs["source"], after.attrs["crs"]) == (b"epsg_4326.las", b"EPSG:4326")
+        assert after["column_names"][:].tolist() == [b"x", b"y", b"z"]
+        assert np.array_equal(after["source_rows"], before["source_rows"])
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", "<i2", ">u2", ">i4", "<u4", "<i8", ">u8", "<f2", ">f4", "<f8", ">f8", "g"]
+)
+def test_npy_number_types(project, dtype):
+    low = 0 if np.dtype(dtype).kind in "ub" else -120
+    table = RANDOM.uniform(low, 120, (40, 3)).astype(dtype)
+    np.save(project.folder / "table.npy", np.asfortranarray(table) if ">" in dtype else table)
+    found = read_back(project, "table.npy")
+    assert np.array_equal(found, table.astype(float))
+    assert found.dtype.itemsize <= max(table.dtype.itemsize, 4 * (dtype == "<f2"))
+
+
+@pytest.mark.parametrize("layout", ["c", "fortran", "contiguous", "chunked", "user block"])
+def test_an_image_larger_than_a_batch(project, layout):
+    image = RANDOM.integers(0, 9999, (131, 97, 23), np.uint16)
+    path = project.folder / "image"
+    if layout in ("c", "fortran"):
+        with path.open("wb") as file:
+            np.save(file, np.asarray(image, order=layout[0].upper()))
+    else:
+        with h5py.File(path, "w", userblock_size=1024 * (layout == "user block")) as file:
+            storage = {"chunks": (16, 16, 5), "compression": "gzip"} if layout == "chunked" else {}
+            file.create_dataset("group/cube", data=image, **storage)
+    assert np.array_equal(read_image(project, path, image.shape), image)
+
+
+def test_real_arrays(project, data):
+    path = data / "hyperspectral/Indian_pines_corrected.npy"
+    assert np.array_equal(read_image(project, path, (145, 145)), np.load(path))
+    paths = [*(data / "formats/hdf5").glob("smpl_[Sefi]*"), data / "formats/hdf5/test_szip.h5"]
+    assert len(paths) == 8
+    for path in paths:
+        with h5py.File(path) as file:
+            (array,) = file.values()
+            assert np.array_equal(read_back(project, path), array[:].reshape(len(array), -1)), path
+
+
+def test_several_arrays_need_a_choice(project):
+    with h5py.File(project.folder / "two.h5", "w") as file:
+        file["a"], file["deep/b"], file["note"] = np.zeros((4, 2)), np.arange(12.0).reshape(4, 3), "text"
+    assert "/a, /deep/b, as in two.h5:/a" in refusal(project, "two.h5")
+    assert "/a, /deep/b" in refusal(project, "two.h5:/note")
+    assert read_back(project, "two.h5:/deep/b").ravel().tolist() == list(range(12))
+
+
+def test_values_in_another_file_are_refused(project):
+    with h5py.File(project.folder / "real.h5", "w") as file:
+        file["data"] = np.ones((4, 2))
+    with h5py.File(project.folder / "link.h5", "w") as file:
+        file["data"] = h5py.ExternalLink("real.h5", "/data")
+    assert "lie in another file" in refusal(project, "link.h5")
+
+
+def test_a_newer_format_and_a_model_are_refused(project):
+    for name, value, cause in [("msaflow_format", 2, "a newer msaflow"), ("kind", "model", "is a model")]:
+        with h5py.File(project.folder / "file.h5", "w") as file:
+            file["data"], file.attrs[name] = np.ones((4, 2)), value
+        assert cause in refusal(project, "file.h5")
+    np.save(project.folder / "table.npy", np.ones((4, 2)))
+    assert "not a model" in project.stage("infer", {"model": "table.npy", "data": "table.npy"}, status=1)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.ones((3, 2), complex), "complex numbers"),
+        (np.array(["a", "b"]), "text"),
+        (np.zeros(3, "f8,i4"), "named fields"),
+        (np.ones((0, 3)), "empty"),
+        (np.ones((2, 2, 2, 2)), "4 dimensions"),
+    ],
+)
+def test_other_npy_arrays_are_refused(project, array, cause):
+    np.save(project.folder / "odd.npy", array)
+    assert cause in refusal(project, "odd.npy")
+
+
+def test_other_formats_are_named(project, data):
+    for pattern, name in {"*.laz": "LAZ", "*.tif": "GeoTIFF", "*.mat": "MAT", "*.nc": "NetCDF"}.items():
+        paths = list(data.rglob(pattern))
+        assert paths
+        for path in paths:
+            message = refusal(project, path)
+            assert all(text in message for text in (path.name, name, "msaflow reads HDF5")), message
+    assert "no points" in refusal(project, data / "formats/las/no-points.las")
+
+
+@pytest.mark.parametrize("name", ["cloud.las", "table.npy", "table.h5"])
+def test_a_cut_file_is_an_error(project, name):
+    write_las(project.folder / "cloud.las")
+    np.save(project.folder / "table.npy", np.ones((50, 3)))
+    with h5py.File(project.folder / "table.h5", "w") as file:
+        file["data"] = np.ones((50, 3))
+    path = project.folder / name
+    path.write_bytes(path.read_bytes()[:-1])
+    message = refusal(project, name)
+    assert name in message
+    assert "cut short" in message
+    assert "HDF5-DIAG" not in message
+
+
+def test_labels_from_another_file(project):
+    labels = np.arange(60) % 3
+    np.save(project.folder / "table.npy", RANDOM.normal(size=(60, 2)))
+    np.save(project.folder / "column.npy", labels[:, None].astype(float))
+    with h5py.File(project.folder / "result.h5", "w") as file:
+        file["labels"], file["core"] = labels, labels > 0
+    project.write("bare.csv", "".join(f"{label}\n" for label in labels))
+    project.write("words.csv", "cover\n" + "".join(["crop\n", "forest\n", "water\n"][i] for i in labels))
+    for name in ["column.npy", "result.h5", "bare.csv", "words.csv"]:
+        assert np.array_equal(read_back(project, "table.npy", "labels", labels=name), labels), name
+
+
+@pytest.mark.parametrize(
+    ("shape", "labels", "cause"),
+    [
+        ((6, 2), np.ones(5), "shape 5, but data.npy has 6 rows"),
+        ((6, 4, 2), np.ones((4, 6)), "shape 4 x 6, but data.npy has 6 x 4 pixels"),
+        ((6, 4, 2), np.ones(24), "shape 24, but"),
+        ((6, 2), np.full(6, 0.5), "label number 1 is 0.5"),
+    ],
+)
+def test_labels_that_do_not_fit(project, shape, labels, cause):
+    np.save(project.folder / "data.npy", np.ones(shape))
+    np.save(project.folder / "labels.npy", labels)
+    assert cause in project.stage("split", {"data": "data.npy", "labels": "labels.npy"}, status=1)
+
+
+def test_zero_is_a_class_only_in_a_table(project):
+    for shape, classes in [((6,), {"0": 3, "1": 3}), ((2, 3), {"1": 3})]:
+        with h5py.File(project.folder / "data.h5", "w") as file:
+            file["data"], file["labels"] = np.ones((*shape, 2)), np.arange(6).reshape(shape) % 2
+        assert project.json("inspect", "data.h5")["classes"] == classes
+
+
+def test_invalid_rows_stay_out_of_the_extent(project):
+    table = RANDOM.normal(size=(300_000, 3))
+    table[[0, 77, 299_999]] = [[np.nan, 99, 0], [-99, np.inf, 0], [0, 99, -np.inf]]
+    np.save(project.folder / "table.npy", table)
+    found, valid = project.json("inspect", "table.npy"), table[np.isfinite(table).all(1)]
+    assert (found["invalid"], found["min"], found["max"]) == (3, valid.min(0).tolist(), valid.max(0).tolist())
+
+
+def test_density_is_near_the_true_one(project, data):
+    from sklearn.neighbors import KDTree
+
+    path = data / "lidar/autzen_trim.las"
+    points, density = laspy.read(path).xyz, project.json("inspect", path)["density"]
+    tree = KDTree(points)
+    assert len(density["radius"]) > 20
+    for radius, neighbours in list(zip(density["radius"], density["neighbours"], strict=True))[4::4]:
+        assert neighbours == pytest.approx(
+            tree.query_radius(points[::400], radius, count_only=True).mean(), 0.4
+        )
