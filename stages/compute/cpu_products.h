@@ -1,4 +1,5 @@
-/* Products of short rows, for which a BLAS spends more time on clearing and packing than on multiplying. */
+/* Products of short rows, on which a BLAS loses much time to clearing and packing. Each is summed in the
+ * order of its columns, so unlike a BLAS's it does not depend on its place in the matrix. */
 #pragma once
 
 #include "stages/compute/simd.h"

@@ -12,6 +12,12 @@ static int64_t points_bytes(int64_t count, int64_t columns)
     return count * (4 * columns + 20);
 }
 
+/* With those of a linear model's merged vectors. */
+static int64_t coefficient_bytes(int64_t count, int64_t classes)
+{
+    return 8 * classes * (count + smaller(count / LEAST_MERGED, svm_pairs(classes)));
+}
+
 static int64_t predicting_thread(int64_t classes, int64_t columns)
 {
     int64_t width = prediction_width(classes, columns);
@@ -25,8 +31,8 @@ struct footprint footprint_of_training(const struct profile *data)
     int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
     return (struct footprint){
         .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
-        .per_model = points_bytes(count, columns) + count * (8 * classes + 12) + 24 * svm_pairs(classes) +
-                     300 * columns,
+        .per_model = points_bytes(count, columns) + coefficient_bytes(count, classes) + 12 * count +
+                     24 * svm_pairs(classes) + 300 * columns,
         .per_solver = MEBIBYTE + 36 * pair + 4 * slots * (slots + 48) + 3 * points_bytes(slots, columns),
         .per_thread = predicting_thread(classes, columns),
         .cache = columns < CACHE_FROM_COLUMNS ? 0 : 4 * pair * smaller(pair / 2, 2 * WORKING_SET_LIMIT),
@@ -45,8 +51,8 @@ struct footprint footprint_of_inference(const struct profile *model, const struc
     /* Where the data's columns are not simply the model's, a batch is there in both forms. */
     int64_t row = 8 * (columns + data->columns) + 24;
     return (struct footprint){
-        .fixed = PROCESS + points_bytes(model->rows, columns) + model->rows * 8 * (columns + classes) +
-                 8 * svm_pairs(classes) + 100 * columns,
+        .fixed = PROCESS + points_bytes(model->rows, columns) + 8 * model->rows * columns +
+                 coefficient_bytes(model->rows, classes) + 8 * svm_pairs(classes) + 100 * columns,
         .per_thread = predicting_thread(classes, columns) +
                       row * smaller(data->rows, footprint_batch_rows(columns, classes, 1)),
     };

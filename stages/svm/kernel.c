@@ -216,8 +216,8 @@ void kernel_block(const struct kernel *kernel, const struct points *a, const str
 {
     if (a->count == 0)
         return;
-    kernel->device->products(a->count, b->count, a->columns, a->values, a->columns,
-                             b->values, b->columns, block[0], BLOCK_COLUMNS);
+    kernel->device->products(a->count, b->count, a->columns, a->values, a->columns, b->values, b->columns,
+                             block[0], BLOCK_COLUMNS);
     for (int64_t i = 0; i < a->count; i++) {
         if (kernel->settings.type == SVM_RBF)
             finish_gaussian(kernel, a->rows[i], a->norms[i], b, block[i]);

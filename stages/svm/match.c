@@ -2,6 +2,7 @@
 #include "stages/svm/match.h"
 
 #include "stages/svm/samples.h"
+#include "workflows/model/units.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -66,43 +67,71 @@ int64_t *match_columns(const struct classifier *model, const struct dataset_head
 }
 
 struct truth {
-    const struct classifier *model;
-    const struct dataset_header *data;
-    GHashTable *model_names; /* NULL where classes are numbers */
-    GHashTable *classes;     /* from each true label seen to its tally's position plus one */
-    GArray *tallies;         /* the model's classes, and then those that it lacks */
+    char **names;        /* of the data's classes, or NULL */
+    char **model_texts;  /* the name or number of each of the model's classes */
+    GHashTable *by_text; /* their index */
+    GHashTable *classes; /* from each true label seen to its tally's position plus one */
+    GArray *tallies;     /* the model's classes, and then those that it lacks */
 };
+
+/* A file with any word among its classes has names for all, so one side's name may be the other's number. */
+static bool has_number(char **names)
+{
+    for (int64_t number; *names; names++)
+        if (units_parse_integer(*names, &number))
+            return true;
+    return false;
+}
+
+static char *fold_case(const char *name)
+{
+    g_autofree char *valid = g_utf8_make_valid(name, -1);
+    return g_utf8_casefold(valid, -1);
+}
+
+/* Refuses a class that the model has in another case. Short codes, such as a and A, may well differ. */
+static bool check_spelling(const struct truth *truth, GError **error)
+{
+    g_autoptr(GHashTable) folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (char **text = truth->model_texts; *text; text++)
+        g_hash_table_insert(folded, fold_case(*text), *text);
+    for (char **name = truth->names; name && *name; name++) {
+        g_autofree char *key = fold_case(*name);
+        const char *twin = g_hash_table_lookup(folded, key);
+        if (twin && g_utf8_strlen(key, -1) > 2 && find_name(truth->by_text, *name) == ABSENT)
+            return error_fail(error, "is its class '%s' the model's '%s'? Spell them alike", *name, twin);
+    }
+    return true;
+}
 
 struct truth *truth_new(const struct classifier *model, const struct dataset_header *data, GError **error)
 {
-    if (!model->class_names != !data->class_names) {
+    char **words = data->class_names ? data->class_names : model->class_names;
+    if (!model->class_names != !data->class_names && !has_number(words)) {
         (void)error_fail(error, "its classes are %s, but the model's are %s; label both in the same way",
                          data->class_names ? "words" : "numbers", data->class_names ? "numbers" : "words");
         return NULL;
     }
-    struct truth *truth = g_new(struct truth, 1);
-    *truth = (struct truth){.model = model,
-                            .data = data,
-                            .model_names = model->class_names ? index_names(model->class_names) : NULL,
+    scoped(truth) *truth = g_new(struct truth, 1);
+    *truth = (struct truth){.names = data->class_names,
+                            .model_texts = g_new0(char *, (size_t)model->svm.classes + 1),
                             .classes = g_hash_table_new(NULL, NULL),
                             .tallies = g_array_new(FALSE, TRUE, sizeof(struct tally))};
+    for (int i = 0; i < model->svm.classes; i++)
+        truth->model_texts[i] = class_text(model->class_names, model->labels[i]);
+    truth->by_text = index_names(truth->model_texts);
     g_array_set_size(truth->tallies, (guint)model->svm.classes);
-    return truth;
+    return check_spelling(truth, error) ? g_steal_pointer(&truth) : NULL;
 }
 
 static guint find_class(struct truth *truth, int32_t label)
 {
-    char **names = truth->data->class_names;
-    int32_t own = label;
-    if (names)
-        own = label >= 0 && (guint)label < g_strv_length(names) ? find_name(truth->model_names, names[label])
-                                                                : ABSENT;
-    int classes = truth->model->svm.classes, at = class_position(truth->model->labels, classes, own);
-    if (at < classes && truth->model->labels[at] == own)
-        return (guint)at;
-    g_autofree char *title = class_title(names, label);
+    g_autofree char *text = class_text(truth->names, label);
+    int position = find_name(truth->by_text, text);
+    if (position >= 0)
+        return (guint)position;
     if (truth->tallies->len < 2 * SVM_MAX_CLASSES)
-        g_printerr("the model has no class %s, so its rows count as wrong\n", title);
+        g_printerr("the model has no class '%s', so its rows count as wrong\n", text);
     return g_array_set_size(truth->tallies, truth->tallies->len + 1)->len - 1;
 }
 
@@ -123,8 +152,8 @@ struct score truth_score(const struct truth *truth)
 
 void truth_free(struct truth *truth)
 {
-    if (truth->model_names)
-        g_hash_table_unref(truth->model_names);
+    g_hash_table_unref(truth->by_text);
+    g_strfreev(truth->model_texts);
     g_hash_table_unref(truth->classes);
     g_array_unref(truth->tallies);
     g_free(truth);

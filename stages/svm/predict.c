@@ -8,6 +8,8 @@
 
 struct svm_predictor {
     const struct svm_model *model;
+    struct svm_model merged; /* stands in for a linear model */
+    double *normals;         /* its vectors */
     struct kernel kernel;
     struct points vectors;
 };
@@ -20,24 +22,78 @@ struct prediction {
     atomic_bool failed;
 };
 
+static void add_to_normal(const struct svm_model *model, int own, int other, double *normal)
+{
+    for (int64_t i = model->starts[own]; i < model->starts[own + 1]; i++) {
+        double coefficient = model->coefficients[i * (model->classes - 1) + svm_column(own, other)];
+        for (int64_t column = 0; coefficient != 0 && column < model->kernel.columns; column++)
+            normal[column] += coefficient * (model->vectors[i][column] - model->kernel.means[column]);
+    }
+}
+
+/* With a linear kernel, one vector can stand for all of a pair's: the normal of its plane, from the mean. */
+static bool merge_vectors(struct svm_predictor *predictor)
+{
+    const struct svm_model *model = predictor->model;
+    struct svm_model *merged = &predictor->merged;
+    int classes = model->classes;
+    size_t pairs = (size_t)svm_pairs(classes), columns = (size_t)model->kernel.columns;
+    *merged = (struct svm_model){.classes = classes,
+                                 .starts = calloc((size_t)classes + 1, sizeof *merged->starts),
+                                 .vectors = calloc(pairs, sizeof *merged->vectors),
+                                 .coefficients = calloc(pairs * (size_t)(classes - 1), sizeof(double)),
+                                 .biases = calloc(pairs, sizeof(double))};
+    predictor->normals = calloc(pairs * columns, sizeof(double));
+    if (!merged->starts || !merged->vectors || !merged->coefficients || !merged->biases ||
+        !predictor->normals)
+        return false;
+    int64_t pair = 0;
+    for (int lower = 0; lower < classes; merged->starts[++lower] = pair) {
+        for (int higher = lower + 1; higher < classes; higher++, pair++) {
+            double *normal = predictor->normals + pair * model->kernel.columns;
+            add_to_normal(model, lower, higher, normal);
+            add_to_normal(model, higher, lower, normal);
+            for (size_t column = 0; column < columns; column++)
+                normal[column] += model->kernel.means[column];
+            merged->vectors[pair] = normal;
+            merged->coefficients[pair * (classes - 1) + svm_column(lower, higher)] = 1;
+            merged->biases[pair] = model->biases[pair];
+        }
+    }
+    predictor->model = merged;
+    return true;
+}
+
+static bool prepare(struct svm_predictor *predictor, const struct svm_hardware *hardware,
+                    const struct svm_model *model)
+{
+    predictor->model = model;
+    bool merging = model->kernel.type == SVM_LINEAR && model->classes > 1 &&
+                   svm_pairs(model->classes) <= model->starts[model->classes] / LEAST_MERGED;
+    if (!kernel_init(&predictor->kernel, hardware, &model->kernel) || (merging && !merge_vectors(predictor)))
+        return false;
+    int64_t count = predictor->model->starts[model->classes];
+    if (!points_init(&predictor->vectors, count, model->kernel.columns))
+        return false;
+    points_load(&predictor->vectors, &predictor->kernel, predictor->model->vectors, count);
+    return true;
+}
+
 struct svm_predictor *svm_predictor_new(const struct svm_hardware *hardware, const struct svm_model *model)
 {
     struct svm_predictor *predictor = calloc(1, sizeof *predictor);
-    int64_t count = model->starts[model->classes];
-    if (!predictor || !kernel_init(&predictor->kernel, hardware, &model->kernel) ||
-        !points_init(&predictor->vectors, count, model->kernel.columns)) {
-        svm_predictor_free(predictor);
-        return NULL;
-    }
-    predictor->model = model;
-    points_load(&predictor->vectors, &predictor->kernel, model->vectors, count);
-    return predictor;
+    if (predictor && prepare(predictor, hardware, model))
+        return predictor;
+    svm_predictor_free(predictor);
+    return NULL;
 }
 
 void svm_predictor_free(struct svm_predictor *predictor)
 {
     if (!predictor)
         return;
+    svm_model_clear(&predictor->merged);
+    free(predictor->normals);
     kernel_clear(&predictor->kernel);
     points_clear(&predictor->vectors);
     free(predictor);

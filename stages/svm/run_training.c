@@ -103,9 +103,9 @@ static int report_gaps(const struct samples *samples, const struct svm_folds *fo
         int with = 0;
         for (int fold = 0; fold < folds->count; fold++)
             with += present[category * folds->count + fold];
-        g_autofree char *title = class_title(class_names, samples->labels[category]);
+        g_autofree char *text = class_text(class_names, samples->labels[category]);
         if (with < folds->count)
-            g_printerr("class %s is missing from %d of the %d folds%s\n", title, folds->count - with,
+            g_printerr("class '%s' is missing from %d of the %d folds%s\n", text, folds->count - with,
                        folds->count, with == 1 ? "; it is never learnt, and its rows count as wrong" : "");
     }
     return used;

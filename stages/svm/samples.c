@@ -5,7 +5,11 @@
 
 #include <string.h>
 
-int class_position(const int32_t *labels, int count, int32_t label)
+/* So many of the dataset's batches are read at a time, for the threads to share. */
+#define PARALLEL_BATCHES 4
+
+/* The position of the first of these rising labels that is not below `label`. */
+static int class_position(const int32_t *labels, int count, int32_t label)
 {
     int first = 0;
     for (; count > 1; count -= count / 2)
@@ -13,9 +17,9 @@ int class_position(const int32_t *labels, int count, int32_t label)
     return first + (count > 0 && labels[first] < label);
 }
 
-char *class_title(char **names, int32_t label)
+char *class_text(char **names, int32_t label)
 {
-    return names && label >= 0 && (guint)label < g_strv_length(names) ? g_strdup_printf("'%s'", names[label])
+    return names && label >= 0 && (guint)label < g_strv_length(names) ? g_strdup(names[label])
                                                                       : g_strdup_printf("%d", label);
 }
 
@@ -87,9 +91,9 @@ static bool check_classes(struct samples *samples, char **names, const char *pat
                           "%s: has over %d classes, the most that an SVM takes; check that the labels are "
                           "classes, not measurements or identifiers",
                           path, SVM_MAX_CLASSES);
-    g_autofree char *title = class_title(names, samples->labels[0]);
+    g_autofree char *text = class_text(names, samples->labels[0]);
     return samples->svm.classes > 1 ||
-           error_fail(error, "%s: has only one class, %s, and a classifier needs at least two", path, title);
+           error_fail(error, "%s: has only one class, '%s', and a classifier needs at least two", path, text);
 }
 
 static bool fill(struct samples *samples, struct dataset *data, const char *path, GError **error)
@@ -107,7 +111,7 @@ static bool fill(struct samples *samples, struct dataset *data, const char *path
         return fail_for_memory(path, error);
     if (!dataset_read_labels(data, 0, header->rows, samples->row_labels, error))
         return false;
-    int64_t labelled = 0, batch_rows = dataset_batch_rows(header);
+    int64_t labelled = 0, batch_rows = MIN(header->rows, PARALLEL_BATCHES * dataset_batch_rows(header));
     for (int64_t row = 0; row < header->rows; row++)
         labelled += samples->row_labels[row] != DATASET_UNLABELLED;
     if (labelled > INT32_MAX)

@@ -17,8 +17,5 @@ struct samples *samples_read(struct dataset *data, const char *path, GError **er
 void samples_free(struct samples *samples);
 SCOPED_DEFINE(samples, samples_free)
 
-/* The position of the first of these rising labels that is not below `label`. */
-int class_position(const int32_t *labels, int count, int32_t label);
-
-/* The label's name in quotes if it has one, or else its number. The caller frees it. */
-char *class_title(char **names, int32_t label);
+/* The label's name if it has one, or else its number. The caller frees it. */
+char *class_text(char **names, int32_t label);

@@ -13,6 +13,9 @@
 /* With fewer columns, computing a kernel value again is quicker than fetching it from main memory. */
 #define CACHE_FROM_COLUMNS 17
 
+/* A linear model's vectors are merged into one for each pair, if that leaves this many times fewer. */
+#define LEAST_MERGED 4
+
 static inline int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;

@@ -64,6 +64,12 @@ static inline int64_t svm_pair(int classes, int lower, int higher)
     return svm_pairs(classes) - svm_pairs(classes - lower) + higher - lower - 1;
 }
 
+/* Which of a vector's coefficients is the one against the other class. */
+static inline int svm_column(int own, int other)
+{
+    return other - (other > own);
+}
+
 /* Fills a zeroed model, which is to be cleared whatever the status. */
 enum svm_status svm_train(const struct svm_hardware *hardware, const struct svm_options *options,
                           const struct svm_samples *samples, struct svm_model *model);

@@ -88,7 +88,8 @@ static void solve_pair(struct training *training, struct solver *solver, struct 
 {
     struct svm_model *model = training->model;
     struct pair *pair = &solver->pair;
-    int classes[2] = {pairing.lower, pairing.higher}, columns[2] = {pairing.higher - 1, pairing.lower};
+    int classes[2] = {pairing.lower, pairing.higher};
+    int columns[2] = {svm_column(pairing.lower, pairing.higher), svm_column(pairing.higher, pairing.lower)};
     pair->count = pairing.count;
     for (int side = 0; side < 2; side++) {
         const int64_t *start = &model->starts[classes[side]];
