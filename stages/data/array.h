@@ -45,7 +45,7 @@ struct array *packed_open(const struct file *file, const struct packing *packing
                           const int64_t *shape, GError **error);
 
 /* The type of that size and of NumPy's kind 'i', 'u' or 'f', if there is one. */
-bool packed_find_type(char kind, size_t size, enum number_type *type);
+bool packed_find_type(int kind, size_t size, enum number_type *type);
 
 /* What a file holds. Of the header, a reader fills in only what the arrays do not tell. */
 struct contents {

@@ -22,7 +22,7 @@ int64_t density_sample_size(int64_t rows, int64_t columns)
 
 static void count_pairs(const double *sample, int64_t count, int64_t columns, int32_t *pairs)
 {
-    g_autofree double *by_column = g_new(double, (size_t)(count * columns));
+    g_autofree double *by_column = g_new0(double, (size_t)(count * columns));
     for (int64_t row = 0; row < count; row++)
         for (int64_t column = 0; column < columns; column++)
             by_column[column * count + row] = sample[row * columns + column];

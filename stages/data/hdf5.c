@@ -39,7 +39,7 @@ static bool find_type(hid_t array, struct packing *packing)
     g_auto(h5_id) declared = H5Dget_type(array);
     g_auto(h5_id) type = H5Tget_class(declared) == H5T_ENUM ? H5Tget_super(declared) : H5Tcopy(declared);
     g_auto(h5_id) native = H5Tget_native_type(type, H5T_DIR_ASCEND);
-    char kind = H5Tget_class(type) == H5T_FLOAT ? 'f' : H5Tget_sign(type) == H5T_SGN_NONE ? 'u' : 'i';
+    int kind = H5Tget_class(type) == H5T_FLOAT ? 'f' : H5Tget_sign(type) == H5T_SGN_NONE ? 'u' : 'i';
     if (!packed_find_type(kind, H5Tget_size(native), &packing->type)) {
         packing->type = NUMBER_FLOAT64;
         return false;

@@ -7,6 +7,7 @@
 
 #define PIECE_BYTES (1 << 17)
 #define CRS_LIMIT (1 << 20)
+#define PROJECTION "LASF_Projection"
 #define CLASSIFICATION "classification"
 
 /* Where the header's fields lie. */
@@ -117,7 +118,7 @@ static void find_crs(const struct file *file, int64_t offset, int64_t count, siz
         int64_t size = load_count(head + 20, length_size), start = offset + head_size;
         uint64_t record = load(head + 18, 2);
         offset = start + size;
-        if (strncmp((char *)head + 2, "LASF_Projection", 16) != 0 || size > CRS_LIMIT)
+        if (memcmp(head + 2, PROJECTION, sizeof PROJECTION) != 0 || size > CRS_LIMIT)
             continue;
         g_autofree char *body = g_malloc0((size_t)size + 1);
         if (!file_read(file, start, size, body, NULL))

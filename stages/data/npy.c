@@ -33,7 +33,7 @@ static bool parse_shape(const char *text, int *rank, int64_t *shape)
 /* Takes "'<f8'": the byte order, the kind and the size. */
 static bool parse_type(const char *path, const char *text, struct packing *packing, GError **error)
 {
-    char kind = *text == '[' ? 'V' : text[2];
+    int kind = *text == '[' ? 'V' : text[2];
     packing->swapped = text[1] == (G_BYTE_ORDER == G_LITTLE_ENDIAN ? '>' : '<');
     if (packed_find_type(kind == 'b' ? 'u' : kind, g_ascii_strtoull(text + 3, NULL, 10), &packing->type))
         return true;

@@ -26,7 +26,7 @@ static const struct {
     [NUMBER_FLOAT16] = {'f', 2}, [NUMBER_LONG_DOUBLE] = {'f', sizeof(long double)},
 };
 
-bool packed_find_type(char kind, size_t size, enum number_type *type)
+bool packed_find_type(int kind, size_t size, enum number_type *type)
 {
     for (*type = 0; *type < G_N_ELEMENTS(types); (*type)++)
         if (types[*type].kind == kind && types[*type].size == size)
@@ -50,7 +50,7 @@ static void widen(enum number_type type, const void *stored, int64_t count, doub
         _Pragma("omp simd") for (int64_t i = 0; i < count; i++) values[i] =                                  \
             conversion(((const stored_type *)stored)[i]);                                                    \
         break;
-    switch (type) {
+    switch (type) { /* NOLINTBEGIN(bugprone-branch-clone): the branches differ in their casts */
         WIDEN(NUMBER_FLOAT64, double, (double))
         WIDEN(NUMBER_FLOAT32, float, (double))
         WIDEN(NUMBER_INT8, int8_t, (double))
@@ -63,7 +63,7 @@ static void widen(enum number_type type, const void *stored, int64_t count, doub
         WIDEN(NUMBER_UINT64, uint64_t, (double))
         WIDEN(NUMBER_FLOAT16, uint16_t, from_half)
         WIDEN(NUMBER_LONG_DOUBLE, long double, (double))
-    }
+    } /* NOLINTEND(bugprone-branch-clone) */
 #undef WIDEN
 }
 

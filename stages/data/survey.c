@@ -6,6 +6,7 @@
 #include "stages/data/density.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define LANES 48 /* narrow rows are compared several at a time, for the vector units */
@@ -20,23 +21,32 @@ struct pass {
     bool *sampled; /* false where the picked row was invalid */
 };
 
-/* One from each equal stretch of the rows, so that none comes twice. */
+static int by_value(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* Floyd's way to draw without repeats. Evenly spread picks would miss the near pairs of a file in scan order.
+ */
 static int64_t *pick_rows(int64_t rows, int64_t picks)
 {
     int64_t *picked = g_new(int64_t, (size_t)picks);
+    g_autoptr(GHashTable) drawn = g_hash_table_new(g_int64_hash, g_int64_equal);
     uint64_t state = 0;
-    for (int64_t i = 0; i < picks; i++) {
-        int64_t first = i * rows / picks;
-        picked[i] = first + random_below(&state, (i + 1) * rows / picks - first);
+    for (int64_t i = 0, last = rows - picks; i < picks; i++, last++) {
+        picked[i] = random_below(&state, last + 1);
+        if (g_hash_table_contains(drawn, &picked[i]))
+            picked[i] = last;
+        g_hash_table_add(drawn, &picked[i]);
     }
+    qsort(picked, (size_t)picks, sizeof *picked, by_value);
     return picked;
 }
 
 static void take_picks(const struct pass *pass, int64_t first, int64_t count, const double *values,
                        const bool *valid)
 {
-    for (int64_t i = first * pass->picks / pass->rows; i < pass->picks && pass->picked[i] < first + count;
-         i++) {
+    for (int64_t i = 0; i < pass->picks && pass->picked[i] < first + count; i++) {
         int64_t row = pass->picked[i] - first;
         if (row >= 0 && (pass->sampled[i] = valid[row]))
             memcpy(pass->sample + i * pass->columns, values + row * pass->columns,
@@ -60,8 +70,8 @@ static void widen_extent(const double *values, int64_t count, int64_t span, doub
 static struct survey *survey_new(int64_t columns)
 {
     struct survey *survey = g_new0(struct survey, 1);
-    survey->least = g_new(double, (size_t)columns);
-    survey->greatest = g_new(double, (size_t)columns);
+    survey->least = g_new0(double, (size_t)columns);
+    survey->greatest = g_new0(double, (size_t)columns);
     for (int64_t i = 0; i < columns; i++) {
         survey->least[i] = INFINITY;
         survey->greatest[i] = -INFINITY;

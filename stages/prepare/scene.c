@@ -13,7 +13,7 @@
 #define BORDER 0.06 /* of a field's width */
 
 /* Deviations, in reflectance times 10,000. */
-#define CLASS_SPREAD 150
+#define CLASS_SPREAD 175
 #define FIELD_SPREAD 35
 #define PIXEL_SPREAD 105
 #define SENSOR_NOISE 15

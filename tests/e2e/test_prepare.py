@@ -118,7 +118,7 @@ def test_a_scene_is_learnt_well_but_not_perfectly(project):
     assert 0.8 < SVC().fit(pixels[::3], labels[::3]).score(pixels[1::3], labels[1::3]) < 0.99
 
 
-@pytest.mark.parametrize(("kind", "digest"), [("points", "9e6fb3a61cbfa1da"), ("scene", "11c35c32931111a3")])
+@pytest.mark.parametrize(("kind", "digest"), [("points", "9e6fb3a61cbfa1da"), ("scene", "b1e523c2229be16e")])
 def test_generated_data_is_the_same_everywhere(project, kind, digest):
     """A change of these digests needs a new version of the stage."""
     first = Path(project.stage("generate", values={"kind": kind, "size": 50_000})["outputs"]["data"])

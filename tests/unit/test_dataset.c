@@ -270,6 +270,19 @@ START_TEST(density_of_a_uniform_square)
 }
 END_TEST
 
+START_TEST(density_of_clumps_that_follow_each_other)
+{
+    struct dataset_header header = {.rows = 400000, .columns = 1};
+    g_autofree double *values = counting(header.rows);
+    for (int64_t i = 0; i < header.rows; i++)
+        values[i] = floor(values[i] / 100);
+    ck_assert(write_dataset(&header, values, NULL));
+    scoped(dataset) *dataset = open_path(NULL);
+    scoped(survey) *survey = survey_take(dataset, NULL);
+    ck_assert_double_eq_tol(survey->density.neighbours[0], 100, 20);
+}
+END_TEST
+
 START_TEST(a_profile_comes_from_an_analysis)
 {
     json_auto_t *analysis =
@@ -296,5 +309,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, folds_follow_the_split);
     tcase_add_loop_test(tests, no_fold_stays_empty, 0, 2);
     tcase_add_test(tests, density_of_a_uniform_square);
+    tcase_add_test(tests, density_of_clumps_that_follow_each_other);
     tcase_add_test(tests, a_profile_comes_from_an_analysis);
 }

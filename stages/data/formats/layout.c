@@ -10,6 +10,8 @@
 #include <string.h>
 
 #define SAMPLE_RECORDS 60
+#define SAMPLE_NUMBERS 200000 /* of very long records, fewer will do */
+#define LEAST_RECORDS 4
 #define SEPARATORS "\t;,| " /* of those that do equally well, the first is taken */
 
 struct sample {
@@ -65,7 +67,7 @@ static bool keep_record(struct record *record, void *state, G_GNUC_UNUSED GError
         sample->comment =
             copy_record(&(struct record){record->line, record->count - bare, record->cells + bare});
     }
-    return sample->count < SAMPLE_RECORDS;
+    return sample->count < (sample->numbers < SAMPLE_NUMBERS ? SAMPLE_RECORDS : LEAST_RECORDS);
 }
 
 static void sample_free(struct sample *sample)

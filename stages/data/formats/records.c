@@ -72,7 +72,8 @@ static bool split_block(struct splitter *splitter, struct csv_parser *parser, ch
     size = zero ? (size_t)(zero - block) : size;
     splitter->quotes_seen |= memchr(block, '"', size) != NULL;
     for (size_t i = 0; splitter->separator == ' ' && i < size; i++)
-        block[i] = block[i] == '\t' ? ' ' : block[i];
+        if (block[i] == '\t')
+            block[i] = ' ';
     bool parsed = csv_parse(parser, block, size, end_cell, end_record, splitter) == size;
     if (splitter->stopped)
         return false;

@@ -110,8 +110,8 @@ bool table_add_row(struct table *table, int64_t line, const double *values, int6
                           units_size((int64_t)dense * 8).text);
     note_range(table, values, count);
     return !table->spool ||
-           (fwrite_unlocked(&row, sizeof row, 1, table->spool) == 1 &&
-            fwrite_unlocked(values, sizeof *values, (size_t)count, table->spool) == (size_t)count) ||
+           (fwrite(&row, sizeof row, 1, table->spool) == 1 &&
+            fwrite(values, sizeof *values, (size_t)count, table->spool) == (size_t)count) ||
            error_system(error, table->output, "write it");
 }
 
