@@ -6,12 +6,13 @@
 #include <sys/mman.h>
 
 #define PIECE_BYTES (1 << 18)
+#define NARROW_COLUMNS 256
 
 struct packed {
     struct array array;
     struct packing packing;
     int64_t size;    /* of an element */
-    const char *map; /* the whole file, for Fortran order, where a range is scattered all over it */
+    const char *map; /* the whole file, if gather() needs it */
 };
 
 static const struct {
@@ -77,40 +78,58 @@ static void swap_bytes(char *stored, int64_t count, int64_t size)
         }
 }
 
-/* Inlined for each size, so that an element is copied by one instruction. */
-static inline __attribute__((always_inline)) void gather_sized(const struct packed *packed, int64_t first,
-                                                               int64_t count, char *stored, int64_t size)
+/* Copies elements that lie `from_step` bytes apart to places `to_step` bytes apart. */
+static inline void copy_elements(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                 int64_t count, int64_t size)
+{
+    /* With a constant size, an element is copied by one instruction. */
+#define COPY(bytes)                                                                                          \
+    for (int64_t i = 0; i < count; i++)                                                                      \
+    memcpy(to + i * to_step, from + i * from_step, bytes)
+    if (size == 2)
+        COPY(2);
+    else if (size == 4)
+        COPY(4);
+    else if (size == 8)
+        COPY(8);
+    else
+        COPY((size_t)size);
+#undef COPY
+}
+
+/* In Fortran order, a range of a narrow table is one long run in each column. */
+static bool read_columns(const struct packed *packed, int64_t first, int64_t count, char *stored, char *run,
+                         GError **error)
+{
+    int64_t rows = packed->array.shape[0], columns = packed->array.shape[1], size = packed->size;
+    for (int64_t i = 0; i < MIN(columns, count); i++) {
+        int64_t start = (first + i) % columns * rows + (first + i) / columns;
+        int64_t length = (count - i + columns - 1) / columns;
+        if (!file_read(packed->array.file, packed->packing.offset + start * size, length * size, run, error))
+            return false;
+        copy_elements(stored + i * size, columns * size, run, size, length, size);
+    }
+    return true;
+}
+
+/* A range of any other array in Fortran order is scattered all over the file. */
+static void gather(const struct packed *packed, int64_t first, int64_t count, char *stored)
 {
     const struct array *array = &packed->array;
-    int64_t lines = array->shape[0], bands = array->shape[array->rank - 1];
-    int64_t line_length = array->elements / lines, width = line_length / bands,
-            band_bytes = width * lines * size;
+    int64_t lines = array->shape[0], bands = array->shape[array->rank - 1], size = packed->size;
+    int64_t line_length = array->elements / lines, width = line_length / bands;
     int64_t first_line = first / line_length, last_line = (first + count - 1) / line_length;
     /* In this order, the cache lines that one pixel loads serve the pixels below it too. */
     for (int64_t x = 0; x < width; x++)
         for (int64_t line = first_line; line <= last_line; line++) {
-            const char *pixel = packed->map + packed->packing.offset + (x * lines + line) * size;
-            int64_t to = line * line_length + x * bands - first, end = MIN(bands, count - to);
-            for (int64_t band = MAX(-to, 0); band < end; band++)
-                memcpy(stored + (to + band) * size, pixel + band * band_bytes, (size_t)size);
+            int64_t to = line * line_length + x * bands - first, band = MAX(-to, 0),
+                    end = MIN(bands, count - to);
+            if (band < end)
+                copy_elements(stored + (to + band) * size, size,
+                              packed->map + packed->packing.offset +
+                                  ((band * width + x) * lines + line) * size,
+                              width * lines * size, end - band, size);
         }
-}
-
-static void gather(const struct packed *packed, int64_t first, int64_t count, char *stored)
-{
-    switch (packed->size) {
-    case 2:
-        gather_sized(packed, first, count, stored, 2);
-        break;
-    case 4:
-        gather_sized(packed, first, count, stored, 4);
-        break;
-    case 8:
-        gather_sized(packed, first, count, stored, 8);
-        break;
-    default:
-        gather_sized(packed, first, count, stored, packed->size);
-    }
 }
 
 static bool read_piece(const struct array *array, int64_t first, int64_t count, double *values, void *scratch,
@@ -120,8 +139,10 @@ static bool read_piece(const struct array *array, int64_t first, int64_t count, 
     void *stored = array->type == NUMBER_FLOAT64 ? values : scratch;
     if (packed->map)
         gather(packed, first, count, stored);
-    else if (!file_read(array->file, packed->packing.offset + first * packed->size, count * packed->size,
-                        stored, error))
+    else if (packed->packing.fortran
+                 ? !read_columns(packed, first, count, stored, (char *)scratch + PIECE_BYTES, error)
+                 : !file_read(array->file, packed->packing.offset + first * packed->size,
+                              count * packed->size, stored, error))
         return false;
     if (packed->packing.swapped)
         swap_bytes(stored, count, packed->size);
@@ -141,17 +162,18 @@ struct array *packed_open(const struct file *file, const struct packing *packing
     struct packed *packed = g_new0(struct packed, 1);
     scoped(array) *array = &packed->array;
     packed->packing = *packing;
+    packed->packing.fortran &= rank > 1;
     packed->size = (int64_t)types[packing->type].size;
     *array = (struct array){.file = file,
                             .type = packing->type,
                             .finite = types[packing->type].kind != 'f',
                             .piece = PIECE_BYTES / packed->size,
-                            .scratch = PIECE_BYTES,
+                            .scratch = (size_t)2 * PIECE_BYTES,
                             .read = read_piece};
     if (!array_set_shape(array, rank, shape, error) ||
         !file_holds(file, packing->offset, array->elements, packed->size, "values", error))
         return NULL;
-    if (packing->fortran && rank > 1) {
+    if (packed->packing.fortran && (rank > 2 || shape[1] > NARROW_COLUMNS)) {
         packed->map = mmap(NULL, (size_t)file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
         if (packed->map == MAP_FAILED) {
             error_set_from_errno(error, file->path, "map it into memory");

@@ -79,6 +79,13 @@ def test_npy_number_types(project, dtype):
     assert found.dtype.itemsize <= max(table.dtype.itemsize, 4 * (dtype == "<f2"))
 
 
+@pytest.mark.parametrize("shape", [(50_000, 7), (700, 300)])
+def test_a_large_table_in_fortran_order(project, shape):
+    table = RANDOM.normal(size=shape)
+    np.save(project.folder / "table.npy", np.asfortranarray(table))
+    assert np.array_equal(read_back(project, "table.npy"), table)
+
+
 @pytest.mark.parametrize("layout", ["c", "fortran", "contiguous", "chunked", "user block"])
 def test_an_image_larger_than_a_batch(project, layout):
     image = RANDOM.integers(0, 9999, (131, 97, 23), np.uint16)
