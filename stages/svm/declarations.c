@@ -10,10 +10,16 @@
 /* How hard the classes are to separate is unknown beforehand. These are typical shares: of the rows that
  * become support vectors, and of each pair's kernel matrix that training works out. */
 #define SUPPORT_SHARE 0.4
-#define MATRIX_SHARE 0.4
+#define MATRIX_SHARE 0.3
+
+/* Small pairs need more than that share: about so many kernel values for each of their rows. */
+#define VALUES_PER_ROW 250
 
 /* With so few pairs of classes, more cores do not mean more solvers. */
 #define FEW_PAIRS 3
+
+#define CACHE_PER_CORE (6 * MEBIBYTE)
+#define SMALL_FOLDS (16 * MEBIBYTE)
 
 static double reading_seconds(const struct profile *data)
 {
@@ -25,14 +31,15 @@ static double training_seconds(const struct profile *data, double share)
     double rows = (double)data->labelled, largest = (double)data->largest_class;
     double classes = fmax((double)data->classes, 2);
     double squares = largest * largest + (rows - largest) * (rows - largest) / (classes - 1);
-    double kernel_values = share * share * (rows * rows + (classes - 2) * squares);
-    return MATRIX_SHARE * kernel_values * (1.6e-9 + 3.5e-11 * (double)data->columns);
+    double matrices = share * share * (rows * rows + (classes - 2) * squares);
+    double values = fmin(matrices, MATRIX_SHARE * matrices + VALUES_PER_ROW * share * rows * (classes - 1));
+    return values * (2.4e-9 + 3.5e-11 * (double)data->columns) + 3e-6 * (double)svm_pairs(data->classes);
 }
 
 static double prediction_seconds(const struct profile *model, int64_t rows)
 {
-    return (double)rows * (double)model->rows *
-           (5e-10 + 2.4e-11 * (double)model->columns + 5e-11 * (double)model->classes);
+    double per_vector = 5e-10 + 2.4e-11 * (double)model->columns + 5e-11 * (double)model->classes;
+    return (double)rows * ((double)model->rows * per_vector + 4e-9 * (double)svm_pairs(model->classes));
 }
 
 static struct profile likely_model(const struct profile *data)
@@ -45,13 +52,18 @@ static struct profile likely_model(const struct profile *data)
 
 static void estimate_memory(const struct profile *data, int64_t models, struct estimate *estimate)
 {
-    struct footprint footprint = footprint_of_training(data);
+    struct footprint footprint = footprint_of_training(data, models > 1);
     int64_t pairs = svm_pairs(data->classes);
-    bool few = pairs <= FEW_PAIRS;
-    estimate->memory = footprint.fixed + footprint.per_model + (few ? pairs * footprint.per_solver : 0);
-    estimate->memory_per_core = footprint.per_thread + (few ? 0 : footprint.per_solver);
-    estimate->cache = smaller(pairs * models, FEW_PAIRS) * footprint.cache +
-                      (smaller(models, FEW_PAIRS) - 1) * (footprint.per_model + footprint.per_solver);
+    int64_t model = footprint.per_model;
+    estimate->memory_per_core = footprint.per_thread;
+    if (pairs <= FEW_PAIRS)
+        model += pairs * footprint.per_solver;
+    else
+        estimate->memory_per_core += footprint.per_solver + smaller(footprint.cache, CACHE_PER_CORE);
+    estimate->memory = footprint.fixed + model;
+    /* Room for two solvers' caches, and for a second fold at once, or for more where they are small. */
+    estimate->cache = smaller(pairs * models, 2) * footprint.cache +
+                      smaller((models - 1) * model, larger(model, SMALL_FOLDS));
 }
 
 static void estimate_train(G_GNUC_UNUSED const struct settings *settings, const struct profile *const *inputs,

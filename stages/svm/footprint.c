@@ -3,7 +3,6 @@
 
 #include "stages/svm/sizes.h"
 
-#define MEBIBYTE (INT64_C(1) << 20)
 #define PROCESS (44 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
 #define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading and in the BLAS */
 
@@ -24,18 +23,20 @@ static int64_t predicting_thread(int64_t classes, int64_t columns)
     return THREAD + points_bytes(width, columns) + 8 * width * (svm_pairs(classes) + classes);
 }
 
-struct footprint footprint_of_training(const struct profile *data)
+struct footprint footprint_of_training(const struct profile *data, bool validating)
 {
     int64_t count = data->labelled, columns = data->columns,
             classes = smaller(data->classes, SVM_MAX_CLASSES);
     int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
+    int64_t usual_pair = data->largest_class + (count - data->largest_class) / larger(classes - 1, 1);
+    int64_t cached_rows = columns < CACHE_FROM_COLUMNS ? 0 : smaller(usual_pair / 4, 2 * WORKING_SET_LIMIT);
     return (struct footprint){
         .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
         .per_model = points_bytes(count, columns) + coefficient_bytes(count, classes) + 12 * count +
                      24 * svm_pairs(classes) + 300 * columns,
         .per_solver = MEBIBYTE + 36 * pair + 4 * slots * (slots + 48) + 3 * points_bytes(slots, columns),
-        .per_thread = predicting_thread(classes, columns),
-        .cache = columns < CACHE_FROM_COLUMNS ? 0 : 4 * pair * smaller(pair / 2, 2 * WORKING_SET_LIMIT),
+        .per_thread = validating ? predicting_thread(classes, columns) : THREAD,
+        .cache = 4 * usual_pair * cached_rows,
     };
 }
 

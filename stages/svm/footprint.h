@@ -3,15 +3,18 @@
 
 #include "workflows/model/profile.h"
 
+#define MEBIBYTE (INT64_C(1) << 20)
+
 struct footprint {
     int64_t fixed;      /* the process and the samples */
     int64_t per_model;  /* being trained; each fold has its own */
     int64_t per_solver; /* a thread that works on a pair of classes, without its cache */
     int64_t per_thread; /* any thread */
-    int64_t cache;      /* what a solver can put to good use */
+    int64_t cache;      /* what a solver usually puts to good use */
 };
 
-struct footprint footprint_of_training(const struct profile *data);
+/* Validation also predicts, which takes more for each thread. */
+struct footprint footprint_of_training(const struct profile *data, bool validating);
 
 /* Inference reads this many rows at a time. */
 int64_t footprint_batch_rows(int64_t columns, int64_t classes, int threads);

@@ -7,6 +7,7 @@
 #include "stages/svm/sizes.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <omp.h>
 #include <string.h>
 
@@ -29,17 +30,19 @@ static struct svm_options read_options(const struct settings *settings)
 static int share_memory(const struct job *job, const struct dataset *data, const struct samples *samples,
                         int models, int64_t *cache)
 {
-    struct footprint need = footprint_of_training(&(struct profile){.rows = dataset_header(data)->rows,
-                                                                    .columns = samples->svm.columns,
-                                                                    .labelled = samples->svm.count,
-                                                                    .classes = samples->svm.classes,
-                                                                    .largest_class = samples->largest_class});
+    struct profile profile = {.rows = dataset_header(data)->rows,
+                              .columns = samples->svm.columns,
+                              .labelled = samples->svm.count,
+                              .classes = samples->svm.classes,
+                              .largest_class = samples->largest_class};
+    struct footprint need = footprint_of_training(&profile, models > 1);
     int threads = omp_get_max_threads();
     for (int at_once = MIN(models, threads);; at_once--) {
-        int64_t solvers = smaller(threads, at_once * svm_pairs(samples->svm.classes));
+        int64_t solvers = CLAMP(at_once * svm_pairs(profile.classes), 1, larger(threads, 1));
         int64_t left = job->memory - need.fixed - threads * need.per_thread - at_once * need.per_model;
-        *cache = larger(0, left / solvers - need.per_solver);
-        if (*cache > need.cache / 2 || at_once == 1)
+        int64_t spare = left / solvers - need.per_solver;
+        *cache = larger(spare, 0);
+        if (spare >= need.cache / 2 || at_once <= 1)
             return at_once;
     }
 }
@@ -142,6 +145,8 @@ bool svm_validate_run(const struct job *job, GError **error)
 
     struct svm_options options = read_options(&job->settings);
     folds.at_once = share_memory(job, data, samples, folds.count, &options.cache);
+    /* Left alone, malloc keeps what finished folds gave back, and the task outgrows its memory. */
+    mallopt(M_MMAP_THRESHOLD, MEBIBYTE);
     g_autofree int32_t *predicted = g_new(int32_t, (size_t)samples->svm.count);
     struct svm_hardware hardware = {job->device, simd_level()};
     int64_t unconverged;

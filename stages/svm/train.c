@@ -193,11 +193,11 @@ enum svm_status svm_train(const struct svm_hardware *hardware, const struct svm_
         points_load(&training.points, &training.kernel, model->vectors, samples->count);
         list_pairings(model, training.pairings);
         team_run(pairs, pairs, solve_pairs, &training);
+        if (training.status == SVM_DONE)
+            keep_support_vectors(model);
     } else {
         training.status = SVM_NO_MEMORY;
     }
-    if (training.status == SVM_DONE)
-        keep_support_vectors(model);
     model->unconverged = training.unconverged;
     points_clear(&training.points);
     kernel_clear(&training.kernel);

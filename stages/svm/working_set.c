@@ -125,7 +125,7 @@ static int64_t find_violators(struct working_set *set, struct extremes extremes,
     int64_t rising = 0, falling = 0;
     for (int64_t point = 0; point < pair->count; point++) {
         double gradient = pair->gradient[point];
-        bool rises = pair_may_rise(pair, point) & (!pair_may_fall(pair, point) | (gradient > middle));
+        bool rises = pair_may_rise(pair, point) && (!pair_may_fall(pair, point) || gradient > middle);
         double violation = rises ? gradient - extremes.falling : extremes.rising - gradient;
         if (violation > 0 && (set->slot_of[point] < 0 || !set->staying[set->slot_of[point]]))
             set->keys[rises ? rising++ : pair->count - ++falling] = candidate_key(violation, point);
