@@ -50,9 +50,10 @@ static struct profile likely_model(const struct profile *data)
                             .classes = data->classes};
 }
 
-static void estimate_memory(const struct profile *data, int64_t models, struct estimate *estimate)
+static void estimate_memory(const struct settings *settings, const struct profile *data, int64_t models,
+                            struct estimate *estimate)
 {
-    struct footprint footprint = footprint_of_training(data, models > 1);
+    struct footprint footprint = footprint_of_training(settings, data);
     int64_t pairs = svm_pairs(data->classes);
     int64_t model = footprint.per_model;
     estimate->memory_per_core = footprint.per_thread;
@@ -66,14 +67,14 @@ static void estimate_memory(const struct profile *data, int64_t models, struct e
                       smaller((models - 1) * model, larger(model, SMALL_FOLDS));
 }
 
-static void estimate_train(G_GNUC_UNUSED const struct settings *settings, const struct profile *const *inputs,
+static void estimate_train(const struct settings *settings, const struct profile *const *inputs,
                            struct estimate *estimate)
 {
     struct profile data = profile_with_labels(inputs[0], inputs[1]);
     double seconds = training_seconds(&data, 1), serial_share = data.classes > 2 ? 0.02 : 0.1;
     estimate->serial = START_SECONDS + reading_seconds(&data) + serial_share * seconds;
     estimate->parallel = (1 - serial_share) * seconds;
-    estimate_memory(&data, 1, estimate);
+    estimate_memory(settings, &data, 1, estimate);
     estimate->outputs[0] = likely_model(&data);
 }
 
@@ -85,7 +86,7 @@ static void estimate_validate(const struct settings *settings, const struct prof
     estimate->serial = START_SECONDS + reading_seconds(&data);
     estimate->parallel = (double)folds * training_seconds(&data, 1 - 1 / (double)folds) +
                          prediction_seconds(&model, data.labelled);
-    estimate_memory(&data, folds, estimate);
+    estimate_memory(settings, &data, folds, estimate);
 }
 
 static void estimate_infer(G_GNUC_UNUSED const struct settings *settings, const struct profile *const *inputs,

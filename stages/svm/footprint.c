@@ -23,13 +23,16 @@ static int64_t predicting_thread(int64_t classes, int64_t columns)
     return THREAD + points_bytes(width, columns) + 8 * width * (svm_pairs(classes) + classes);
 }
 
-struct footprint footprint_of_training(const struct profile *data, bool validating)
+struct footprint footprint_of_training(const struct settings *settings, const struct profile *data)
 {
+    bool validating = declaration_parameter(settings->declaration, "folds");
+    bool caching =
+        data->columns >= CACHE_FROM_COLUMNS && g_strcmp0(settings_text(settings, "kernel"), "linear") != 0;
     int64_t count = data->labelled, columns = data->columns,
             classes = smaller(data->classes, SVM_MAX_CLASSES);
     int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
     int64_t usual_pair = data->largest_class + (count - data->largest_class) / larger(classes - 1, 1);
-    int64_t cached_rows = columns < CACHE_FROM_COLUMNS ? 0 : smaller(usual_pair / 4, 2 * WORKING_SET_LIMIT);
+    int64_t cached_rows = caching ? smaller(usual_pair / 4, 2 * WORKING_SET_LIMIT) : 0;
     return (struct footprint){
         .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
         .per_model = points_bytes(count, columns) + coefficient_bytes(count, classes) + 12 * count +

@@ -1,7 +1,7 @@
 /* The memory that the SVM's stages take, for their estimates and for sharing out what is left as cache. */
 #pragma once
 
-#include "workflows/model/profile.h"
+#include "workflows/model/declaration.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 
@@ -13,8 +13,8 @@ struct footprint {
     int64_t cache;      /* what a solver usually puts to good use */
 };
 
-/* Validation also predicts, which takes more for each thread. */
-struct footprint footprint_of_training(const struct profile *data, bool validating);
+/* The settings are those of `train` or `validate`. */
+struct footprint footprint_of_training(const struct settings *settings, const struct profile *data);
 
 /* Inference reads this many rows at a time. */
 int64_t footprint_batch_rows(int64_t columns, int64_t classes, int threads);

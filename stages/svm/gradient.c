@@ -30,6 +30,7 @@ struct updater {
     float *rows[WORKING_SET_LIMIT]; /* in the cache, or NULL */
     bool known[WORKING_SET_LIMIT];  /* the cache has the row already */
     struct points missing;          /* the points of the others */
+    double *normal;                 /* with a linear kernel, the sum of them all */
 };
 
 struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_bytes)
@@ -45,8 +46,9 @@ struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_byt
     updater->row_of = pages_allocate(capacity, sizeof(int32_t));
     updater->spare = pages_allocate(capacity, sizeof(int32_t));
     updater->extremes = pages_allocate(capacity / BLOCK_COLUMNS + 2, sizeof(struct extremes));
-    if (points_init(&updater->missing, smaller(capacity, WORKING_SET_LIMIT), columns) && updater->row_of &&
-        updater->spare && updater->extremes)
+    updater->normal = pages_allocate(columns, sizeof(double));
+    if (updater->normal && points_init(&updater->missing, smaller(capacity, WORKING_SET_LIMIT), columns) &&
+        updater->row_of && updater->spare && updater->extremes)
         return updater;
     updater_free(updater);
     return NULL;
@@ -58,6 +60,7 @@ void updater_free(struct updater *updater)
         return;
     points_clear(&updater->missing);
     free(updater->extremes);
+    free(updater->normal);
     free(updater->cache);
     free(updater->row_of);
     free(updater->spare);
@@ -94,6 +97,18 @@ static void update_tile(const struct updater *updater, const struct points *tile
     }
 }
 
+static void update_linear_tile(const struct updater *updater, const struct points *tile, int64_t first)
+{
+    const double *means = updater->pair->kernel->settings.means;
+    for (int64_t i = 0; i < tile->count; i++) {
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int64_t column = 0; column < tile->columns; column++)
+            sum += updater->normal[column] * (tile->rows[i][column] - means[column]);
+        updater->pair->gradient[first + i] -= sum;
+    }
+}
+
 static struct extremes find_extremes(const struct pair *pair, int64_t first, int64_t count)
 {
     struct extremes found = {-INFINITY, INFINITY};
@@ -116,7 +131,10 @@ static void update_tiles(struct team *team, void *context)
         int64_t within = (second ? index - updater->tiles[0] : index) * BLOCK_COLUMNS;
         int64_t first = second ? pair->classes[0].count + within : within;
         struct points tile = points_slice(&pair->classes[second], within, BLOCK_COLUMNS);
-        update_tile(updater, &tile, first);
+        if (pair->kernel->settings.type == SVM_LINEAR)
+            update_linear_tile(updater, &tile, first);
+        else
+            update_tile(updater, &tile, first);
         updater->extremes[index] = find_extremes(pair, first, tile.count);
     }
 }
@@ -128,30 +146,58 @@ static int32_t take_cache_row(struct updater *updater)
     return updater->used_rows < updater->cache_rows ? (int32_t)updater->used_rows++ : -1;
 }
 
-struct extremes updater_apply(struct updater *updater, const struct change *changes, int64_t count)
+/* Finds the changes' rows in the cache, or room there for them. */
+static void plan_rows(struct updater *updater, const struct change *changes, int64_t count)
 {
     const struct pair *pair = updater->pair;
-    int64_t missing = 0, tiles = updater->tiles[0] + updater->tiles[1];
     updater->count = count;
+    updater->missing.count = 0;
     for (int64_t i = 0; i < count; i++) {
         int32_t *row = &updater->row_of[changes[i].point];
         updater->weights[i] = -changes[i].step;
         updater->known[i] = *row >= 0;
         if (*row < 0)
-            pair_copy_point(pair, changes[i].point, &updater->missing, missing++);
+            pair_copy_point(pair, changes[i].point, &updater->missing, updater->missing.count++);
         if (*row < 0 && pair_is_free(pair, changes[i].point))
             *row = take_cache_row(updater);
         updater->rows[i] = *row >= 0 ? updater->cache + *row * pair->count : NULL;
     }
-    updater->missing.count = missing;
-    team_run(tiles, count * pair->count / VALUES_PER_WORKER, update_tiles, updater);
-
+    /* Those that came to rest are read once more, before any other point can take their room. */
     for (int64_t i = 0; i < count; i++) {
         if (updater->rows[i] && !pair_is_free(pair, changes[i].point)) {
             updater->spare[updater->spare_count++] = updater->row_of[changes[i].point];
             updater->row_of[changes[i].point] = -1;
         }
     }
+}
+
+/* A linear kernel needs no kernel values: the changes add up to one vector. */
+static void sum_normal(struct updater *updater, const struct change *changes, int64_t count)
+{
+    const struct kernel *kernel = updater->pair->kernel;
+    int64_t columns = kernel->settings.columns;
+    memset(updater->normal, 0, (size_t)columns * sizeof(double));
+    for (const struct change *change = changes; change < changes + count; change++) {
+        int64_t index;
+        const struct points *points = pair_locate(updater->pair, change->point, &index);
+        const double *row = points->rows[index];
+#pragma omp simd
+        for (int64_t column = 0; column < columns; column++)
+            updater->normal[column] += change->step * (row[column] - kernel->settings.means[column]);
+    }
+    for (int64_t column = 0; column < columns; column++)
+        updater->normal[column] *= kernel->factors[column] * kernel->factors[column];
+}
+
+struct extremes updater_apply(struct updater *updater, const struct change *changes, int64_t count)
+{
+    const struct pair *pair = updater->pair;
+    if (pair->kernel->settings.type == SVM_LINEAR)
+        sum_normal(updater, changes, count);
+    else
+        plan_rows(updater, changes, count);
+    int64_t tiles = updater->tiles[0] + updater->tiles[1];
+    team_run(tiles, count * pair->count / VALUES_PER_WORKER, update_tiles, updater);
     struct extremes all = updater->extremes[0];
     for (int64_t tile = 1; tile < tiles; tile++) {
         all.rising = fmax(all.rising, updater->extremes[tile].rising);

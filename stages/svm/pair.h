@@ -45,8 +45,18 @@ static inline bool pair_is_free(const struct pair *pair, int64_t point)
     return pair_may_rise(pair, point) && pair_may_fall(pair, point);
 }
 
-static inline void pair_copy_point(const struct pair *pair, int64_t point, struct points *to, int64_t index)
+/* The point's class, and its index there. */
+static inline const struct points *pair_locate(const struct pair *pair, int64_t point, int64_t *index)
 {
     bool second = point >= pair->classes[0].count;
-    points_copy(to, index, &pair->classes[second], second ? point - pair->classes[0].count : point);
+    *index = second ? point - pair->classes[0].count : point;
+    return &pair->classes[second];
+}
+
+static inline void pair_copy_point(const struct pair *pair, int64_t point, struct points *to,
+                                   int64_t to_index)
+{
+    int64_t index;
+    const struct points *from = pair_locate(pair, point, &index);
+    points_copy(to, to_index, from, index);
 }

@@ -35,7 +35,7 @@ static int share_memory(const struct job *job, const struct dataset *data, const
                               .labelled = samples->svm.count,
                               .classes = samples->svm.classes,
                               .largest_class = samples->largest_class};
-    struct footprint need = footprint_of_training(&profile, models > 1);
+    struct footprint need = footprint_of_training(&job->settings, &profile);
     int threads = omp_get_max_threads();
     for (int at_once = MIN(models, threads);; at_once--) {
         int64_t solvers = CLAMP(at_once * svm_pairs(profile.classes), 1, larger(threads, 1));

@@ -211,6 +211,17 @@ START_TEST(unscaled_values_far_from_zero)
 }
 END_TEST
 
+/* Single precision alone would miss the optimum by far more than the tolerance. */
+START_TEST(linear_with_columns_of_different_sizes)
+{
+    scoped(problem) *problem = problem_new(9, 100, 4, 2);
+    problem->options.kernel = (struct svm_kernel){.type = SVM_LINEAR};
+    for (int64_t i = 0; i < 100; i++)
+        problem->values[4 * i] *= 200;
+    check_solved(problem);
+}
+END_TEST
+
 /* No one centre is near both groups, as with map coordinates from two regions. */
 START_TEST(groups_far_from_each_other)
 {
@@ -340,6 +351,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_problems_are_solved_at_each_level, 0, levels);
     tcase_add_test(tests, more_free_vectors_than_the_working_set_holds);
     tcase_add_loop_test(tests, unscaled_values_far_from_zero, 0, 3);
+    tcase_add_test(tests, linear_with_columns_of_different_sizes);
     tcase_add_loop_test(tests, groups_far_from_each_other, 0, 10);
     tcase_add_loop_test(tests, identical_rows_and_constant_columns, 0, 6);
     tcase_add_loop_test(tests, overflow_is_reported, 0, 3);
