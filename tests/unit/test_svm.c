@@ -1,5 +1,6 @@
 /* The SVM's algorithm on seeded problems, judged by its optimality conditions and by plain double precision.
  */
+#include "stages/compute/cpu_products.h"
 #include "stages/compute/random.h"
 #include "stages/svm/loops.h"
 #include "stages/svm/score.h"
@@ -258,12 +259,14 @@ END_TEST
 START_TEST(cache_and_threads_change_no_bit)
 {
     int classes = _i % 2 ? 4 : 2;
-    scoped(problem) *problem = problem_new(6, 1500, _i / 2 ? 100 : 30, classes);
+    scoped(problem) *problem = problem_new(6, 1500, (int64_t[]){30, 200, 300}[_i / 2], classes);
     omp_set_num_threads(1);
     struct svm_model first = train(problem);
     for (int variant = 0; variant < 3; variant++) {
         omp_set_num_threads(variant + 1);
-        problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
+        /* Longer rows go to the BLAS, whose rounding depends on which rows the cache lacks. */
+        if (problem->samples.columns <= SHORT_ROW)
+            problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
         struct svm_model other = train(problem);
         ck_assert_mem_eq(other.starts, first.starts, (classes + 1) * sizeof(int64_t));
         ck_assert_mem_eq(other.biases, first.biases, svm_pairs(classes) * sizeof(double));
@@ -355,7 +358,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, groups_far_from_each_other, 0, 10);
     tcase_add_loop_test(tests, identical_rows_and_constant_columns, 0, 6);
     tcase_add_loop_test(tests, overflow_is_reported, 0, 3);
-    tcase_add_loop_test(tests, cache_and_threads_change_no_bit, 0, 4);
+    tcase_add_loop_test(tests, cache_and_threads_change_no_bit, 0, 6);
     tcase_add_test(tests, a_tied_vote_goes_to_the_lowest_class);
     tcase_add_loop_test(tests, a_fold_is_predicted_from_the_others_alone, 1, 3);
     tcase_add_loop_test(tests, the_gaussian_is_accurate_at_each_level, 0, levels);
