@@ -40,7 +40,9 @@ def save_csv(project, name, columns):
 
 
 def save_sparse(project, name, values, labels):
-    dump_svmlight_file(values, labels, str(project.folder / name), zero_based=False)
+    """In the order of the classes, since LIBSVM gives a tied vote to the one that it met first."""
+    order = np.argsort(labels)
+    dump_svmlight_file(values[order], labels[order], str(project.folder / name), zero_based=False)
     return name
 
 
