@@ -1,0 +1,220 @@
+/* Opens the catalog, defines its tables, and runs statements. */
+#include "engine/catalog/catalog.h"
+
+#include "workflows/model/files.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CATALOG_VERSION 1
+#define BUSY_MILLISECONDS 600000
+
+/* The columns of `attempt` and `artifact` are in the order of their tables of fields. Paths inside the work
+ * folder are relative to it, so that it can be moved. */
+static const char schema[] =
+    "CREATE TABLE run (id INTEGER PRIMARY KEY AUTOINCREMENT, workflow TEXT, file TEXT, site TEXT, folder "
+    "TEXT,"
+    " workdir TEXT, assignments TEXT, forced TEXT, state TEXT, message TEXT, started REAL, ended REAL);"
+    /* One engine's part of a run. Until it is closed, its workers' journals may hold more than we do. */
+    "CREATE TABLE leg (run INTEGER, number INTEGER, host TEXT, process INTEGER, started REAL, workflow TEXT,"
+    " closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
+    "CREATE TABLE stage (run INTEGER, name TEXT, position INTEGER, swept TEXT, metric TEXT, complete INTEGER,"
+    " message TEXT, PRIMARY KEY (run, name)) WITHOUT ROWID;"
+    "CREATE TABLE task (run INTEGER, stage TEXT, member INTEGER, state TEXT, params TEXT, attempt TEXT,"
+    " reused INTEGER, best INTEGER, mean REAL, deviation REAL, count INTEGER, message TEXT,"
+    " PRIMARY KEY (run, stage, member)) WITHOUT ROWID;"
+    "CREATE TABLE attempt (folder TEXT UNIQUE, run INTEGER, stage TEXT, member INTEGER, number INTEGER,"
+    " key TEXT, recipe TEXT, module TEXT, device TEXT, cores INTEGER, checkpoint TEXT, outcome INTEGER,"
+    " host TEXT, started REAL, seconds REAL, peak_memory INTEGER, message TEXT, metrics TEXT, log TEXT,"
+    " log_offset INTEGER, log_length INTEGER, retired INTEGER, id INTEGER PRIMARY KEY);"
+    "CREATE INDEX attempt_by_key ON attempt (key);"
+    "CREATE TABLE artifact (attempt INTEGER, position INTEGER, role INTEGER, name TEXT, path TEXT, digest "
+    "TEXT,"
+    " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
+    "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;"
+    "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION);
+
+struct catalog {
+    char *workdir, *path;
+    sqlite3 *database;
+    GHashTable *statements; /* by the address of their text */
+    GError *error;
+};
+
+static bool note(struct catalog *catalog, int status)
+{
+    if (status != SQLITE_OK && status != SQLITE_ROW && status != SQLITE_DONE && !catalog->error)
+        (void)error_fail(&catalog->error, "%s: %s", catalog->path, sqlite3_errmsg(catalog->database));
+    return !catalog->error;
+}
+
+static void run_script(struct catalog *catalog, const char *sql)
+{
+    if (!catalog->error)
+        note(catalog, sqlite3_exec(catalog->database, sql, NULL, NULL, NULL));
+}
+
+static int64_t version_of(struct catalog *catalog)
+{
+    return catalog_integer(catalog, catalog_query(catalog, "PRAGMA user_version", ""));
+}
+
+static bool prepare_tables(struct catalog *catalog, GError **error)
+{
+    /* No write-ahead log: it does not work on network file systems. */
+    run_script(catalog, "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 4000000;"
+                        "PRAGMA cache_size = -16000");
+    if (version_of(catalog) == 0) {
+        catalog_begin_writing(catalog);
+        if (version_of(catalog) == 0)
+            run_script(catalog, schema);
+        return catalog_commit(catalog, error);
+    }
+    if (version_of(catalog) > CATALOG_VERSION)
+        return error_fail(error, "%s: was written by a newer msaflow; use that one, or another --workdir",
+                          catalog->path);
+    return catalog_check(catalog, error);
+}
+
+static bool make_work_folder(const char *workdir, GError **error)
+{
+    g_autofree char *mark = path_join(workdir, WORK_FOLDER_MARK);
+    g_autoptr(GString) text = g_string_new("This is a work folder of msaflow.\n");
+    return folder_make(workdir, error) && file_write(mark, text, error);
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+struct catalog *catalog_open(const char *workdir, enum catalog_mode mode, GError **error)
+{
+    scoped(catalog) *catalog = g_new0(struct catalog, 1);
+    catalog->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
+    catalog->workdir = path_absolute(NULL, workdir);
+    catalog->path = path_join(catalog->workdir, "catalog.db");
+    bool exists = access(catalog->path, F_OK) == 0;
+    if (!exists && mode == CATALOG_EXISTING) {
+        (void)error_invalid(error,
+                            "%s: nothing has been run in this work folder; name another with --workdir",
+                            catalog->workdir);
+        return NULL;
+    }
+    if (!exists && mode == CATALOG_CREATE && !make_work_folder(catalog->workdir, error))
+        return NULL;
+    note(catalog,
+         sqlite3_open_v2(exists || mode == CATALOG_CREATE ? catalog->path : ":memory:", &catalog->database,
+                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL));
+    sqlite3_busy_timeout(catalog->database, BUSY_MILLISECONDS);
+    return prepare_tables(catalog, error) ? g_steal_pointer(&catalog) : NULL;
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    g_hash_table_unref(catalog->statements);
+    sqlite3_close(catalog->database);
+    g_clear_error(&catalog->error);
+    g_free(catalog->workdir);
+    g_free(catalog->path);
+    g_free(catalog);
+}
+
+const char *catalog_workdir(const struct catalog *catalog)
+{
+    return catalog->workdir;
+}
+
+void catalog_begin_reading(struct catalog *catalog)
+{
+    catalog_execute(catalog, "BEGIN", "");
+}
+
+void catalog_begin_writing(struct catalog *catalog)
+{
+    catalog_execute(catalog, "BEGIN IMMEDIATE", "");
+}
+
+bool catalog_commit(struct catalog *catalog, GError **error)
+{
+    catalog_execute(catalog, "COMMIT", "");
+    if (catalog->error)
+        sqlite3_exec(catalog->database, "ROLLBACK", NULL, NULL, NULL);
+    return catalog_check(catalog, error);
+}
+
+bool catalog_check(const struct catalog *catalog, GError **error)
+{
+    return !catalog->error || error_fail(error, "%s", catalog->error->message);
+}
+
+static void bind(sqlite3_stmt *statement, int index, enum field_type type, const void *value)
+{
+    if (type == FIELD_INTEGER)
+        sqlite3_bind_int64(statement, index, *(const int64_t *)value);
+    else if (type == FIELD_NUMBER)
+        sqlite3_bind_double(statement, index, *(const double *)value);
+    else if (type == FIELD_TEXT)
+        sqlite3_bind_text(statement, index, *(const char *const *)value, -1, SQLITE_TRANSIENT);
+    else
+        sqlite3_bind_text(statement, index, digest_text(*(const struct digest *)value).text, -1,
+                          SQLITE_TRANSIENT);
+}
+
+sqlite3_stmt *catalog_query(struct catalog *catalog, const char *sql, const char *types, ...)
+{
+    sqlite3_stmt *statement = g_hash_table_lookup(catalog->statements, sql);
+    if (!statement && note(catalog, sqlite3_prepare_v2(catalog->database, sql, -1, &statement, NULL)))
+        g_hash_table_insert(catalog->statements, (void *)sql, statement);
+    va_list values;
+    va_start(values, types);
+    for (int i = 0; types[i]; i++)
+        if (types[i] == 'i')
+            bind(statement, i + 1, FIELD_INTEGER, &(int64_t){va_arg(values, int64_t)});
+        else if (types[i] == 'f')
+            bind(statement, i + 1, FIELD_NUMBER, &(double){va_arg(values, double)});
+        else if (types[i] == 't')
+            bind(statement, i + 1, FIELD_TEXT, &(const char *){va_arg(values, const char *)});
+        else
+            bind(statement, i + 1, FIELD_DIGEST, va_arg(values, const struct digest *));
+    va_end(values);
+    return statement;
+}
+
+bool catalog_step(struct catalog *catalog, sqlite3_stmt *statement)
+{
+    int status = catalog->error ? SQLITE_DONE : sqlite3_step(statement);
+    if (status == SQLITE_ROW)
+        return true;
+    note(catalog, status);
+    sqlite3_reset(statement);
+    return false;
+}
+
+int64_t catalog_integer(struct catalog *catalog, sqlite3_stmt *statement)
+{
+    int64_t value = catalog_step(catalog, statement) ? sqlite3_column_int64(statement, 0) : 0;
+    sqlite3_reset(statement);
+    return value;
+}
+
+void catalog_bind_fields(sqlite3_stmt *statement, int first, const struct field *fields, const void *record)
+{
+    for (int i = 0; fields[i].name; i++)
+        bind(statement, first + i, fields[i].type, (const char *)record + fields[i].offset);
+}
+
+void catalog_read_fields(sqlite3_stmt *statement, int first, const struct field *fields, void *record)
+{
+    for (int i = 0; fields[i].name; i++) {
+        void *value = (char *)record + fields[i].offset;
+        if (fields[i].type == FIELD_INTEGER)
+            *(int64_t *)value = sqlite3_column_int64(statement, first + i);
+        else if (fields[i].type == FIELD_NUMBER)
+            *(double *)value = sqlite3_column_double(statement, first + i);
+        else if (fields[i].type == FIELD_TEXT)
+            *(char **)value = g_strdup(column_text(statement, first + i));
+        else if (column_text(statement, first + i))
+            digest_parse(column_text(statement, first + i), value);
+    }
+}

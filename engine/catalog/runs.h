@@ -1,0 +1,42 @@
+/* Runs: what was asked for, and who is carrying it out. The engine of a run holds a lock on runs/ID/lock, so
+ * a run whose engine has died is known as such without any cleaning up. */
+#pragma once
+
+#include "engine/catalog/catalog.h"
+#include "workflows/model/workflow.h"
+
+/* All that `resume` needs to go on. Paths are absolute. */
+struct run {
+    int64_t id;
+    char *workflow; /* its name */
+    char *file;
+    char *site;    /* NULL for this machine */
+    char *folder;  /* the current one, when it began */
+    char *workdir; /* where the work folder was then */
+    char **assignments, **forced;
+    char *state; /* running, done, failed or interrupted */
+    char *message;
+    double started, ended;
+
+    int64_t leg; /* counts the engines that it has had */
+    int lock;    /* a descriptor, if this process is its engine; or -1 */
+};
+
+struct run *run_new(void);
+void run_free(struct run *run);
+SCOPED_DEFINE(run, run_free)
+
+/* `id` is as the user typed it; NULL is the latest. Paths follow a project that was moved with its work
+ * folder. */
+struct run *run_find(struct catalog *catalog, const char *id, GError **error);
+
+/* Newest first. */
+GPtrArray *runs_list(struct catalog *catalog);
+
+/* Makes this process the engine of the run, which is added if it has no id. Within a transaction. */
+bool run_take(struct catalog *catalog, struct run *run, const struct workflow *workflow, GError **error);
+
+/* Within a transaction. `message` may be NULL. */
+void run_end(struct catalog *catalog, struct run *run, const char *state, const char *message);
+
+bool run_is_live(const struct catalog *catalog, int64_t id);

@@ -1,0 +1,309 @@
+/* Attempts, their artifacts, and the digests of files. */
+#include "engine/catalog/store.h"
+
+#include "workflows/model/files.h"
+
+#include <string.h>
+
+/* Some file systems keep times in whole seconds, so a file this young may change without a trace. */
+#define YOUNG_SECONDS 2
+#define GENERATION_MICROSECONDS 1000000
+/* Huge folders make generations longer, so that stamping takes at most this share of the time. */
+#define STAMPING_SHARE 20
+
+struct known_file {
+    struct stamp stamp;
+    struct digest digest;
+    unsigned generation;
+    bool young, unsaved;
+};
+
+struct retirement {
+    struct digest key;
+    int64_t run;
+};
+
+struct store {
+    struct catalog *catalog;
+    GHashTable *files; /* path -> known_file */
+    bool unsaved_files;
+    unsigned generation;
+    int64_t generation_ends;
+    GPtrArray *attempts;
+    GArray *retirements;
+    bool empty; /* no attempt was ever recorded, as far as we know */
+};
+
+struct store *store_new(struct catalog *catalog)
+{
+    struct store *store = g_new(struct store, 1);
+    *store = (struct store){
+        .catalog = catalog,
+        .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free),
+        .retirements = g_array_new(FALSE, FALSE, sizeof(struct retirement)),
+        .empty = !catalog_integer(catalog, catalog_query(catalog, "SELECT 1 FROM attempt LIMIT 1", ""))};
+    return store;
+}
+
+void store_free(struct store *store)
+{
+    g_hash_table_unref(store->files);
+    g_ptr_array_unref(store->attempts);
+    g_array_unref(store->retirements);
+    g_free(store);
+}
+
+const char *store_workdir(const struct store *store)
+{
+    return catalog_workdir(store->catalog);
+}
+
+unsigned store_generation(struct store *store)
+{
+    int64_t now = g_get_monotonic_time();
+    if (now >= store->generation_ends) {
+        store->generation++;
+        store->generation_ends = now + GENERATION_MICROSECONDS;
+    }
+    return store->generation;
+}
+
+void store_distrust(struct store *store)
+{
+    store->generation_ends = 0;
+}
+
+static bool find_digest(struct store *store, const char *path, struct known_file *file, GError **error)
+{
+    sqlite3_stmt *row = catalog_query(store->catalog, "SELECT digest FROM file WHERE path = ? AND stamp = ?",
+                                      "ti", path, file->stamp.value);
+    bool found = catalog_step(store->catalog, row) && digest_parse(column_text(row, 0), &file->digest);
+    sqlite3_reset(row);
+    if (found)
+        return true;
+    file->young = g_get_real_time() / G_USEC_PER_SEC - file->stamp.changed < YOUNG_SECONDS;
+    file->unsaved = !file->young;
+    store->unsaved_files |= file->unsaved;
+    return digest_path(path, &file->digest, error);
+}
+
+static struct known_file *keep_file(struct store *store, const char *path, struct known_file file)
+{
+    struct known_file *kept = g_new(struct known_file, 1);
+    *kept = file;
+    g_hash_table_insert(store->files, g_strdup(path), kept);
+    return kept;
+}
+
+bool store_identify(struct store *store, const char *path, struct artifact *artifact, GError **error)
+{
+    struct known_file *file = g_hash_table_lookup(store->files, path);
+    struct known_file fresh = {.generation = store_generation(store)};
+    if (!file || file->generation != fresh.generation) {
+        int64_t before = g_get_monotonic_time();
+        if (!stamp_path(path, &fresh.stamp, error))
+            return false;
+        store->generation_ends += STAMPING_SHARE * (g_get_monotonic_time() - before);
+        if (file && !file->young && file->stamp.value == fresh.stamp.value)
+            file->generation = fresh.generation;
+        else if (find_digest(store, path, &fresh, error))
+            file = keep_file(store, path, fresh);
+        else
+            return false;
+    }
+    artifact->digest = file->digest;
+    artifact->size = file->stamp.size;
+    artifact->stamp = file->stamp.value;
+    return true;
+}
+
+void store_remember(struct store *store, const char *path, const struct artifact *artifact)
+{
+    if (!g_hash_table_contains(store->files, path))
+        keep_file(
+            store, path,
+            (struct known_file){.stamp = {artifact->stamp, artifact->size}, .digest = artifact->digest});
+}
+
+/* The row is the attempt's id, and then its fields. */
+static struct attempt *read_attempt(struct store *store, sqlite3_stmt *row)
+{
+    struct attempt *attempt = attempt_new();
+    catalog_read_fields(row, 1, attempt_fields, attempt);
+    sqlite3_stmt *outputs = catalog_query(
+        store->catalog, "SELECT * FROM artifact WHERE attempt = ? AND position >= 0 ORDER BY position", "i",
+        (int64_t)sqlite3_column_int64(row, 0));
+    while (catalog_step(store->catalog, outputs)) {
+        struct artifact output = {0};
+        catalog_read_fields(outputs, 2, artifact_fields, &output);
+        g_array_append_val(attempt->outputs, output);
+    }
+    return attempt;
+}
+
+/* A copied work folder has other stamps, and the same content. */
+static bool is_intact(struct store *store, struct attempt *attempt)
+{
+    for (guint i = 0; i < attempt->outputs->len; i++) {
+        struct artifact *output = &g_array_index(attempt->outputs, struct artifact, i), found;
+        g_autofree char *path = g_strjoin("/", store_workdir(store), attempt->folder, output->path, NULL);
+        struct stamp stamp;
+        if (!stamp_path(path, &stamp, NULL))
+            return false;
+        if (stamp.value != output->stamp &&
+            (!store_identify(store, path, &found, NULL) || !digest_equal(&found.digest, &output->digest)))
+            return false;
+        output->stamp = stamp.value;
+    }
+    return true;
+}
+
+struct attempt *store_find_result(struct store *store, struct digest key, int64_t run)
+{
+    if (store->empty)
+        return NULL;
+    sqlite3_stmt *rows =
+        catalog_query(store->catalog,
+                      "SELECT id, * FROM attempt WHERE key = ?1 AND outcome = ?2 AND NOT retired"
+                      " AND (?3 = 0 OR run = ?3) ORDER BY id",
+                      "dii", &key, (int64_t)OUTCOME_DONE, run);
+    while (catalog_step(store->catalog, rows)) {
+        scoped(attempt) *attempt = read_attempt(store, rows);
+        if (is_intact(store, attempt)) {
+            sqlite3_reset(rows);
+            return g_steal_pointer(&attempt);
+        }
+    }
+    return NULL;
+}
+
+struct attempt *store_find_attempt(struct store *store, const char *folder)
+{
+    sqlite3_stmt *row =
+        catalog_query(store->catalog, "SELECT id, * FROM attempt WHERE folder = ?", "t", folder);
+    struct attempt *attempt = catalog_step(store->catalog, row) ? read_attempt(store, row) : NULL;
+    sqlite3_reset(row);
+    return attempt;
+}
+
+int64_t store_count_attempts(struct store *store, struct digest key, int64_t run)
+{
+    return catalog_integer(store->catalog,
+                           catalog_query(store->catalog,
+                                         "SELECT max(number) FROM attempt WHERE key = ? AND run = ?", "di",
+                                         &key, run));
+}
+
+void store_add(struct store *store, struct attempt *attempt)
+{
+    g_ptr_array_add(store->attempts, attempt);
+}
+
+void store_retire(struct store *store, struct digest key, int64_t run)
+{
+    struct retirement retirement = {key, run};
+    g_array_append_val(store->retirements, retirement);
+}
+
+bool store_has_changes(const struct store *store)
+{
+    return store->attempts->len || store->retirements->len || store->unsaved_files;
+}
+
+bool store_has_retirements(const struct store *store)
+{
+    return store->retirements->len;
+}
+
+/* Inputs have negative positions. */
+static void write_artifacts(struct catalog *catalog, int64_t attempt, const GArray *artifacts, int64_t first)
+{
+    for (guint i = 0; i < artifacts->len; i++) {
+        sqlite3_stmt *insert = catalog_query(catalog, "INSERT INTO artifact VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                                             "ii", attempt, first + i);
+        catalog_bind_fields(insert, 3, artifact_fields, &g_array_index(artifacts, struct artifact, i));
+        catalog_step(catalog, insert);
+    }
+}
+
+/* A record replaces one that is not final. The same final record may come twice: from a worker, and from its
+ * journal. */
+static void write_attempt(struct catalog *catalog, const struct attempt *attempt)
+{
+    catalog_execute(catalog, "DELETE FROM attempt WHERE folder = ? AND outcome IN (?, ?)", "tii",
+                    attempt->folder, (int64_t)OUTCOME_RUNNING, (int64_t)OUTCOME_LOST);
+    sqlite3_stmt *insert =
+        catalog_query(catalog,
+                      "INSERT OR IGNORE INTO attempt VALUES"
+                      " (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL)",
+                      "");
+    catalog_bind_fields(insert, 1, attempt_fields, attempt);
+    catalog_step(catalog, insert);
+    if (attempt->outcome != OUTCOME_DONE || !insert || !sqlite3_changes(sqlite3_db_handle(insert)))
+        return;
+    int64_t id = sqlite3_last_insert_rowid(sqlite3_db_handle(insert));
+    write_artifacts(catalog, id, attempt->inputs, -(int64_t)attempt->inputs->len);
+    write_artifacts(catalog, id, attempt->outputs, 0);
+}
+
+static void write_files(struct store *store)
+{
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, store->files);
+    for (void *path, *value; store->unsaved_files && g_hash_table_iter_next(&files, &path, &value);) {
+        struct known_file *file = value;
+        if (file->unsaved)
+            catalog_execute(store->catalog, "REPLACE INTO file VALUES (?, ?, ?)", "tid", path,
+                            file->stamp.value, &file->digest);
+        file->unsaved = false;
+    }
+    store->unsaved_files = false;
+}
+
+void store_write(struct store *store)
+{
+    for (guint i = 0; i < store->attempts->len; i++)
+        write_attempt(store->catalog, store->attempts->pdata[i]);
+    store->empty &= store->attempts->len == 0;
+    g_ptr_array_set_size(store->attempts, 0);
+    for (guint i = 0; i < store->retirements->len; i++) {
+        const struct retirement *retirement = &g_array_index(store->retirements, struct retirement, i);
+        catalog_execute(store->catalog, "UPDATE attempt SET retired = 1 WHERE key = ? AND run != ?", "di",
+                        &retirement->key, retirement->run);
+    }
+    g_array_set_size(store->retirements, 0);
+    write_files(store);
+}
+
+bool store_save(struct store *store, GError **error)
+{
+    if (!store_has_changes(store))
+        return true;
+    catalog_begin_writing(store->catalog);
+    store_write(store);
+    return catalog_commit(store->catalog, error);
+}
+
+GString *store_read_log(const char *workdir, const struct attempt *attempt, int64_t limit)
+{
+    g_autofree char *path = attempt->log ? path_join(workdir, attempt->log) : NULL;
+    g_autoptr(GMappedFile) file = path ? g_mapped_file_new(path, FALSE, NULL) : NULL;
+    int64_t end = file ? (int64_t)g_mapped_file_get_length(file) : 0, start = attempt->log_offset;
+    /* An attempt that has not ended is the last in its log. */
+    if (attempt->outcome != OUTCOME_RUNNING && attempt->outcome != OUTCOME_LOST)
+        end = MIN(end, start + attempt->log_length);
+    if (end <= start)
+        return g_string_new(NULL);
+    const char *text = g_mapped_file_get_contents(file);
+    if (end - start > limit) {
+        const char *line_end = memchr(text + end - limit, '\n', (size_t)limit - 1);
+        start = line_end ? line_end + 1 - text : end - limit;
+    }
+    return g_string_new_len(text + start, end - start);
+}
+
+char *store_checkpoint(struct digest key)
+{
+    return path_join("checkpoints", digest_text(key).text);
+}
