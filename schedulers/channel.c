@@ -1,6 +1,8 @@
 /* Buffered lines over a socket, and child processes at the other end of one. */
 #include "schedulers/channel.h"
 
+#include "workflows/model/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -23,6 +25,8 @@ struct channel *channel_new(int descriptor)
 struct channel *channel_spawn(const char *const *command, char **environment, const char *messages,
                               GError **error)
 {
+    if (messages && !folder_make_above(messages, error))
+        return NULL;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         error_set_from_errno(error, command[0], "connect to it");

@@ -224,7 +224,11 @@ void references_resolve(struct reader *reader, struct draft *draft)
     const struct node *item;
     for (size_t i = 0; (item = node_item(node_get(draft->node, "after"), i)); i++) {
         const struct draft *earlier = item->text ? g_hash_table_lookup(reader->drafts, item->text) : NULL;
-        if (earlier)
-            add_link(reader, stage, &earlier->stage, false, false);
+        if (!earlier)
+            continue;
+        size_t link = add_link(reader, stage, &earlier->stage, false, false);
+        /* It may make the files that a pattern is to find. */
+        for (size_t axis = stage->inherited; axis < stage->axis_count; axis++)
+            stage->links[link].early |= stage->axes[axis].kind == AXIS_FILES;
     }
 }
