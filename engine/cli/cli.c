@@ -1,0 +1,122 @@
+/* The table of commands, their options, and help. */
+#include "engine/cli/cli.h"
+
+#include "workflows/language/problems.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DEFAULT_WORKDIR "msaflow-work"
+
+static const struct command *const commands[] = {&command_check,  &command_plan,   &command_run,
+                                                 &command_resume, &command_status, &command_results,
+                                                 &command_logs,   &command_runs,   &command_inspect};
+
+static struct options options;
+
+/* In the order of enum option_set. As file names, values are passed on byte for byte, whatever the locale. */
+static const GOptionEntry entries[] = {
+    {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.assignments, "Give a param a value; may be repeated",
+     "NAME=VALUE"},
+    {"site", 0, 0, G_OPTION_ARG_FILENAME, &options.site,
+     "The site file, or 'local' (default: $MSAFLOW_SITE, or this machine)", "FILE"},
+    {"workdir", 0, 0, G_OPTION_ARG_FILENAME, &options.workdir,
+     "The work folder (default: $MSAFLOW_WORKDIR, or ./" DEFAULT_WORKDIR ")", "DIR"},
+    {"force", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.forced,
+     "Run a stage even if it has results; may be repeated", "STAGE"},
+    {"run", 0, 0, G_OPTION_ARG_FILENAME, &options.run, "The run (default: the latest that has the stage)",
+     "RUN"},
+    {"label", 0, 0, G_OPTION_ARG_FILENAME, &options.label, "The table's column that holds the classes",
+     "NAME"},
+    {"json", 0, 0, G_OPTION_ARG_NONE, &options.json, "Print the result as JSON", NULL},
+};
+
+static GString *overview(void)
+{
+    GString *text = g_string_new(
+        "Usage: msaflow COMMAND [OPTION...]\n\nRuns workflows on modular supercomputers.\n\nCommands:\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        g_string_append_printf(text, "  %-8s %-6s %s\n", commands[i]->name, commands[i]->argument,
+                               commands[i]->summary);
+    return g_string_append(
+        text,
+        "\n`msaflow COMMAND --help` lists a command's options.\n"
+        "Exit status: 0 done; 1 a task or the run failed; 2 the command line, workflow or site is invalid.");
+}
+
+static const struct command *find_command(const char *name, GError **error)
+{
+    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(names[i] = commands[i]->name, name) == 0)
+            return commands[i];
+    g_autofree char *suggestion = words_suggest(name, names);
+    if (g_strv_contains(WORDS("submit", "wait", "cancel", "lineage", "report", "verify", "gc", "archive",
+                              "site", "doctor"),
+                        name))
+        (void)error_invalid(error, "the command '%s' " NOT_AVAILABLE, name);
+    else
+        (void)error_invalid(error, "unknown command '%s'%s", name, suggestion);
+    return NULL;
+}
+
+static void default_to_variable(char **option, const char *variable, const char *fallback)
+{
+    const char *value = g_getenv(variable);
+    if (!*option || !**option)
+        *option = g_strdup(value && *value ? value : fallback);
+}
+
+/* A script may give every command the same --site and --workdir, so all accept them, and help shows them only
+ * where they matter. */
+static GOptionContext *make_context(const struct command *command)
+{
+    GOptionContext *context = g_option_context_new(command->argument);
+    g_option_context_set_summary(context, command->summary);
+    for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
+        GOptionEntry entry[] = {entries[i], {0}};
+        bool taken = command->options >> i & 1 || entry->arg_data == &options.json;
+        entry->flags = taken ? 0 : G_OPTION_FLAG_HIDDEN;
+        if (taken || (TAKES_SITE | TAKES_WORKDIR) >> i & 1)
+            g_option_context_add_main_entries(context, entry, NULL);
+    }
+    return context;
+}
+
+static bool run_command(const struct command *command, int argc, char **argv, GError **error)
+{
+    g_autofree char *name = g_strconcat("msaflow ", command->name, NULL);
+    g_set_prgname(name);
+    g_autoptr(GOptionContext) context = make_context(command);
+    g_autoptr(GError) problem = NULL;
+    if (!g_option_context_parse(context, &argc, &argv, &problem))
+        return error_invalid(error, "%s: %s; see `%s --help`", name, problem->message, name);
+    if (argc > 1 && strcmp(argv[1], "--") == 0) {
+        argc--;
+        argv++;
+    }
+    if (argc - 1 > (*command->argument != '\0') || argc - 1 < g_ascii_isupper(*command->argument))
+        return error_invalid(error, "usage: %s [OPTION...] %s", name, command->argument);
+    options.argument = argc > 1 ? argv[1] : NULL;
+    default_to_variable(&options.workdir, "MSAFLOW_WORKDIR", DEFAULT_WORKDIR);
+    if (command->options & TAKES_SITE)
+        default_to_variable(&options.site, "MSAFLOW_SITE", "local");
+    return command->run(&options, error) &&
+           (fflush(stdout) == 0 || error_system(error, "standard output", "write to it"));
+}
+
+bool cli_main(int argc, char **argv, GError **error)
+{
+    g_autoptr(GString) help = overview();
+    if (argc < 2)
+        return error_invalid(error, "%s", help->str);
+    bool helping = g_strv_contains(WORDS("help", "--help", "-h"), argv[1]);
+    if (strcmp(argv[1], "--version") == 0 || (helping && argc == 2)) {
+        puts(helping ? help->str : "msaflow " MSAFLOW_VERSION);
+        return true;
+    }
+    const struct command *command = find_command(argv[1 + helping], error);
+    if (command && helping)
+        return run_command(command, 2, (char *[]){argv[0], "--help", NULL}, error);
+    return command && run_command(command, argc - 1, argv + 1, error);
+}

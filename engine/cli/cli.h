@@ -1,0 +1,36 @@
+/* The command line. Only this folder prints: results on standard output, and messages on standard error. */
+#pragma once
+
+#include "workflows/model/error.h"
+
+#define MSAFLOW_VERSION "0.1.0"
+
+struct options {
+    const char *argument; /* the command's one, or NULL */
+    char **assignments, **forced;
+    char *site, *workdir, *run, *label;
+    gboolean json;
+};
+
+enum option_set {
+    TAKES_SET = 1 << 0,
+    TAKES_SITE = 1 << 1,
+    TAKES_WORKDIR = 1 << 2,
+    TAKES_FORCE = 1 << 3,
+    TAKES_RUN = 1 << 4,
+    TAKES_LABEL = 1 << 5,
+};
+
+struct command {
+    const char *name;
+    const char *argument; /* in [] if it is optional; "" for none */
+    const char *summary;
+    unsigned options; /* besides --json */
+    /* False without an error means exit status 1, with everything said already. */
+    bool (*run)(const struct options *options, GError **error);
+};
+
+extern const struct command command_check, command_plan, command_run, command_resume, command_status,
+    command_results, command_logs, command_runs, command_inspect;
+
+bool cli_main(int argc, char **argv, GError **error);

@@ -1,0 +1,101 @@
+/* Shows failed tasks with the ends of their logs. */
+#include "engine/cli/failures.h"
+
+#include "workflows/model/files.h"
+#include "workflows/model/units.h"
+
+#include <string.h>
+
+#define MAX_SHOWN 3 /* of each stage */
+#define LOG_BYTES 4000
+#define LOG_LINES 20
+
+struct listing {
+    const struct workspace *workspace;
+    const json_t *stage;
+};
+
+/* A file that the log complains of, and that is beside the workflow but not in the task's folder. */
+static char *unlisted_file(const struct workspace *workspace, const char *folder, const char *log)
+{
+    if (!g_regex_match_simple(
+            "no such file|not found|cannot (open|find|access|stat)|can't open|does not exist|no module named",
+            log, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return NULL;
+    g_autofree char *beside = g_path_get_dirname(workspace->run->file);
+    g_auto(GStrv) words = g_strsplit_set(log, " \t\n\"'`:,()[]", -1);
+    for (char **word = words; *word; word++) {
+        const char *name = path_below(*word, folder) ? path_below(*word, folder) : *word;
+        g_autofree char *there = path_join(beside, name), *here = path_join(folder, name);
+        if (*name != '/' && name[strspn(name, "./")] && g_file_test(there, G_FILE_TEST_EXISTS) &&
+            !g_file_test(here, G_FILE_TEST_EXISTS))
+            return g_strdup(name);
+    }
+    return NULL;
+}
+
+static void print_log(const struct listing *listing, const json_t *task, const struct attempt *attempt)
+{
+    g_autoptr(GString) log = store_read_log(catalog_workdir(listing->workspace->catalog), attempt, LOG_BYTES);
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(log->str), "\n", -1);
+    guint count = g_strv_length(lines);
+    for (guint i = count - MIN(count, LOG_LINES); i < count; i++)
+        fprintf(stderr, "  | %s\n", lines[i]);
+    fprintf(stderr, "  Its folder: %s\n", path_show(json_get_text(task, "folder")));
+    g_autofree char *unlisted =
+        attempt->checkpoint ? unlisted_file(listing->workspace, json_get_text(task, "folder"), log->str)
+                            : NULL;
+    if (unlisted)
+        fprintf(
+            stderr,
+            "  A command starts in its own folder. If it needs %s, add it to `in` and use that variable.\n",
+            unlisted);
+}
+
+static void print_task(void *context, json_t *task, const struct attempt *attempt)
+{
+    const struct listing *listing = context;
+    g_autoptr(GString) text = g_string_new(NULL);
+    summary_name_task(text, json_get_text(listing->stage, "name"), task,
+                      json_object_get(listing->stage, "swept"));
+    g_string_append(text, " failed");
+    if (attempt)
+        g_string_append_printf(text, " on %s", attempt->module);
+    if (attempt && attempt->number > 1)
+        g_string_append_printf(text, ", in attempt %d", (int)attempt->number);
+    fprintf(stderr, "\n%s: %s\n", text->str, json_get_text(task, "message"));
+    if (attempt)
+        print_log(listing, task, attempt);
+}
+
+static void print_resume_command(const struct run *run, const char *workdir)
+{
+    g_autofree char *quoted = g_shell_quote(workdir);
+    bool plain = !workdir[strspn(workdir, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/._-")];
+    fprintf(stderr, "\nTo go on from here: msaflow resume %" G_GINT64_FORMAT, run->id);
+    fprintf(stderr, strcmp(workdir, "msaflow-work") == 0 ? "\n" : " --workdir %s\n",
+            plain ? workdir : quoted);
+}
+
+void failures_print(const struct workspace *workspace, const json_t *status, const struct options *options)
+{
+    size_t i;
+    const json_t *stage;
+    json_array_foreach (json_object_get(status, "stages"), i, stage) {
+        const char *name = json_get_text(stage, "name");
+        json_int_t failed = json_get_integer(stage, "failed");
+        if (failed)
+            summary_tasks(workspace, name, TASKS_FAILED, MAX_SHOWN, print_task,
+                          &(struct listing){workspace, stage});
+        if (failed > MAX_SHOWN)
+            fprintf(stderr, "\n%s more tasks of %s failed: see `msaflow results %s`.\n",
+                    units_count(failed - MAX_SHOWN).text, name, name);
+        if (*json_get_text(stage, "message"))
+            fprintf(stderr, "\n%s failed: %s\n", name, json_get_text(stage, "message"));
+    }
+    const struct run *run = workspace->run;
+    if (run->message)
+        fprintf(stderr, "\nThe run could not finish: %s\n", run->message);
+    if (strcmp(run->state, "failed") == 0 || strcmp(run->state, "interrupted") == 0)
+        print_resume_command(run, options->workdir);
+}

@@ -1,0 +1,50 @@
+/* msaflow logs. */
+#include "engine/cli/summary.h"
+
+struct listing {
+    const struct workspace *workspace;
+    const struct options *options;
+    json_t *swept;
+    size_t count;
+};
+
+static void print_log(void *context, json_t *task, const struct attempt *attempt)
+{
+    struct listing *listing = context;
+    const char *workdir = catalog_workdir(listing->workspace->catalog);
+    g_autoptr(GString) log = attempt ? store_read_log(workdir, attempt, INT64_MAX) : g_string_new(NULL);
+    if (listing->options->json) {
+        g_autofree char *text = g_utf8_make_valid(log->str, (gssize)log->len);
+        json_object_set_new(task, "log", json_string(text));
+        json_print_element(task, listing->count++);
+        return;
+    }
+    bool several = json_array_size(listing->swept) > 0;
+    if (several && log->len) {
+        g_autoptr(GString) name = g_string_new(NULL);
+        summary_name_task(name, listing->options->argument, task, listing->swept);
+        printf("==> %s: %s <==\n", name->str, json_get_text(task, "state"));
+    }
+    fwrite(log->str, 1, log->len, stdout);
+    if (several && log->len && log->str[log->len - 1] != '\n')
+        putchar('\n');
+    if (!attempt && *json_get_text(task, "message"))
+        fprintf(stderr, "A task was never started: %s\n", json_get_text(task, "message"));
+}
+
+static bool logs(const struct options *options, GError **error)
+{
+    scoped(workspace) *workspace = workspace_new();
+    if (!workspace_find_stage(workspace, options, error))
+        return false;
+    json_auto_t *swept = summary_swept(workspace, options->argument);
+    struct listing listing = {workspace, options, swept, 0};
+    summary_tasks(workspace, options->argument, TASKS_ALL, -1, print_log, &listing);
+    if (options->json)
+        json_end_array(listing.count);
+    return catalog_check(workspace->catalog, error);
+}
+
+const struct command command_logs = {"logs", "STAGE",
+                                     "Show what a stage's tasks printed in their latest attempts",
+                                     TAKES_WORKDIR | TAKES_RUN, logs};

@@ -1,0 +1,50 @@
+/* Tables for people and JSON for programs. */
+#pragma once
+
+#include "workflows/model/scoped.h"
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+struct table;
+
+struct table *table_new(void);
+void table_free(struct table *table);
+SCOPED_DEFINE(table, table_free)
+
+/* Adds a cell to the current row. The first row is the heading. */
+G_GNUC_PRINTF(2, 3) void table_add(struct table *table, const char *format, ...);
+void table_end_row(struct table *table);
+void table_add_row(struct table *table, const char *const *cells);
+
+/* Lines up the columns, and leaves out those that are empty below their heading. */
+void table_print(const struct table *table, FILE *stream);
+
+/* A string for any bytes; null for NULL. */
+json_t *json_text(const char *text);
+
+/* Null for what is not finite. */
+json_t *json_seconds(double seconds);
+
+/* "" unless that member is a string. */
+const char *json_get_text(const json_t *object, const char *name);
+json_int_t json_get_integer(const json_t *object, const char *name);
+
+/* With no line end. */
+void json_print(const json_t *value, size_t flags);
+void json_print_document(const json_t *value);
+
+/* Prints the elements of an array one by one, so that a long one is never held whole. */
+void json_print_element(const json_t *element, size_t index);
+void json_end_array(size_t count);
+
+/* A value, shortened for a table. The caller frees it. */
+char *value_show(const json_t *value);
+
+/* Appends "NAME=VALUE, ..." for the names, or for all members if they are NULL. */
+void members_show(GString *text, const json_t *object, const json_t *names);
+
+/* Relative to the current folder where that is shorter. */
+const char *path_show(const char *path);

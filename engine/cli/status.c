@@ -1,0 +1,82 @@
+/* msaflow status, which is also how `run` and `resume` end. */
+#include "engine/cli/failures.h"
+#include "engine/cli/summary.h"
+#include "workflows/model/units.h"
+
+#include <string.h>
+
+static void add_counts(struct table *table, const json_t *stage)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (json_get_integer(stage, "tasks"))
+        g_string_printf(text, "%s/%s", units_count(json_get_integer(stage, "done")).text,
+                        units_count(json_get_integer(stage, "tasks")).text);
+    for (const char *const *name = WORDS("reused", "running", "failed", "skipped"); *name; name++)
+        if (json_get_integer(stage, *name))
+            g_string_append_printf(text, ", %s %s", units_count(json_get_integer(stage, *name)).text, *name);
+    table_add(table, "%s", text->str);
+}
+
+static void add_result(struct table *table, const json_t *stage)
+{
+    const json_t *results = json_object_get(stage, "results"), *first = json_array_get(results, 0);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (json_is_true(json_object_get(first, "best"))) {
+        members_show(g_string_append(text, "best: "), json_object_get(first, "params"),
+                     json_object_get(stage, "swept"));
+        g_string_append(text, "; ");
+    }
+    members_show(text, json_object_get(first, "metrics"), NULL);
+    table_add(table, "%s%s", text->str, json_array_size(results) > 1 ? " (and more winners)" : "");
+}
+
+static void print_status(const json_t *status)
+{
+    const json_t *seconds = json_object_get(status, "seconds");
+    printf("Run %s of %s: %s", json_get_text(status, "id"), json_get_text(status, "workflow"),
+           json_get_text(status, "state"));
+    printf(json_is_number(seconds) ? " after %s\n\n" : "\n\n", units_time(json_number_value(seconds)).text);
+    scoped(table) *table = table_new();
+    table_add_row(table, WORDS("STAGE", "STATE", "TASKS", "MODULE", "METRICS"));
+    size_t i;
+    const json_t *stage;
+    json_array_foreach (json_object_get(status, "stages"), i, stage) {
+        table_add(table, "%s", json_get_text(stage, "name"));
+        table_add(table, "%s", json_get_text(stage, "state"));
+        add_counts(table, stage);
+        g_autoptr(GString) modules = g_string_new(NULL);
+        size_t j;
+        const json_t *module;
+        json_array_foreach (json_object_get(stage, "modules"), j, module)
+            g_string_append_printf(modules, "%s%s", j ? ", " : "", json_string_value(module));
+        table_add(table, "%s", modules->str);
+        add_result(table, stage);
+        table_end_row(table);
+    }
+    table_print(table, stdout);
+    printf("\nThe latest results are in %s/\n", path_show(json_get_text(status, "results")));
+}
+
+bool summary_print(const struct workspace *workspace, const struct options *options, GError **error)
+{
+    json_auto_t *status = summary_status(workspace);
+    if (!catalog_check(workspace->catalog, error))
+        return false;
+    if (options->json)
+        json_print_document(status);
+    else
+        print_status(status);
+    fflush(stdout);
+    failures_print(workspace, status, options);
+    return true;
+}
+
+static bool status(const struct options *options, GError **error)
+{
+    scoped(workspace) *workspace = workspace_new();
+    return workspace_find_run(workspace, options, options->argument, error) &&
+           summary_print(workspace, options, error);
+}
+
+const struct command command_status = {"status", "[RUN]", "Show how far a run has got (default: the latest)",
+                                       TAKES_WORKDIR, status};

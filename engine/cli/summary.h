@@ -1,0 +1,26 @@
+/* What the catalog says of a run, as the JSON that the commands print or turn into tables. */
+#pragma once
+
+#include "engine/cli/output.h"
+#include "engine/cli/workspace.h"
+
+enum task_filter { TASKS_ALL, TASKS_BEST, TASKS_FAILED };
+
+/* Calls back for up to `limit` tasks of a stage (-1 for all), in sweep order. `attempt` may be NULL. */
+void summary_tasks(const struct workspace *workspace, const char *stage, enum task_filter filter,
+                   int64_t limit, void (*take)(void *context, json_t *task, const struct attempt *attempt),
+                   void *context);
+
+/* The names that the stage sweeps. */
+json_t *summary_swept(const struct workspace *workspace, const char *stage);
+
+/* Appends STAGE[NAME=VALUE, ...]. */
+void summary_name_task(GString *text, const char *stage, const json_t *task, const json_t *swept);
+
+json_t *summary_run(const struct run *run);
+
+/* The same with its stages. */
+json_t *summary_status(const struct workspace *workspace);
+
+/* Prints the stages and where the results are; and on standard error, what failed and how to go on. */
+bool summary_print(const struct workspace *workspace, const struct options *options, GError **error);

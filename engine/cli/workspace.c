@@ -1,0 +1,112 @@
+/* Reads files and opens the catalog for the commands. */
+#include "engine/cli/workspace.h"
+
+#include "engine/cli/output.h"
+#include "schedulers/scheduler.h"
+#include "stages/registry.h"
+#include "workflows/language/language.h"
+#include "workflows/model/files.h"
+
+#include <string.h>
+
+struct workspace *workspace_new(void)
+{
+    return g_new0(struct workspace, 1);
+}
+
+void workspace_free(struct workspace *workspace)
+{
+    g_clear_pointer(&workspace->store, store_free);
+    g_clear_pointer(&workspace->catalog, catalog_close);
+    g_clear_pointer(&workspace->run, run_free);
+    g_clear_pointer(&workspace->workflow, workflow_free);
+    g_clear_pointer(&workspace->site, site_free);
+    g_free(workspace);
+}
+
+static void check_forced(const struct workspace *workspace, struct problems *problems)
+{
+    const struct workflow *workflow = workspace->workflow;
+    g_autofree const char **names = g_new0(const char *, workflow->stage_count + 1);
+    for (size_t i = 0; i < workflow->stage_count; i++)
+        names[i] = workflow->stages[i]->name;
+    for (char **name = workspace->run->forced; name && *name; name++)
+        if (!workflow_stage(workflow, *name))
+            problems_add_unknown(problems, (struct place){0}, "--force stage", *name, names, NULL);
+}
+
+bool workspace_read(struct workspace *workspace, const char *file, struct problems *problems, GError **error)
+{
+    const struct run *run = workspace->run;
+    workspace->site =
+        run->site ? site_read(path_show(run->site), scheduler_names(), problems) : site_this_machine();
+    /* Dataset analysis is the engine's to run. */
+    g_autoptr(GPtrArray) declarations = g_ptr_array_new();
+    for (const struct declaration *const *declaration = registry_declarations; *declaration; declaration++)
+        if (*declaration != &analyse_declaration)
+            g_ptr_array_add(declarations, (void *)*declaration);
+    g_ptr_array_add(declarations, NULL);
+    struct workflow_context context = {(const struct declaration *const *)declarations->pdata,
+                                       workspace->site, run->assignments, run->folder};
+    workspace->workflow = workflow_read(file, &context, problems);
+    if (workspace->workflow && !run->id)
+        check_forced(workspace, problems);
+    return problems_none(problems, error);
+}
+
+bool workspace_read_new(struct workspace *workspace, const struct options *options, struct problems *problems,
+                        GError **error)
+{
+    struct run *run = workspace->run = run_new();
+    run->file = path_absolute(NULL, options->argument);
+    run->site = strcmp(options->site, "local") == 0 ? NULL : path_absolute(NULL, options->site);
+    run->folder = g_get_current_dir();
+    run->assignments = g_strdupv(options->assignments);
+    run->forced = g_strdupv(options->forced);
+    return workspace_read(workspace, options->argument, problems, error);
+}
+
+bool workspace_open(struct workspace *workspace, const char *workdir, enum catalog_mode mode, GError **error)
+{
+    workspace->catalog = catalog_open(workdir, mode, error);
+    workspace->store = workspace->catalog ? store_new(workspace->catalog) : NULL;
+    return workspace->catalog;
+}
+
+bool workspace_find_run(struct workspace *workspace, const struct options *options, const char *id,
+                        GError **error)
+{
+    return workspace_open(workspace, options->workdir, CATALOG_EXISTING, error) &&
+           (workspace->run = run_find(workspace->catalog, id, error));
+}
+
+bool workspace_find_stage(struct workspace *workspace, const struct options *options, GError **error)
+{
+    if (!workspace_find_run(workspace, options, options->run, error))
+        return false;
+    struct catalog *catalog = workspace->catalog;
+    int64_t id = catalog_integer(
+        catalog, catalog_query(catalog, "SELECT max(run) FROM stage WHERE name = ?1 AND ?2 IN (0, run)", "ti",
+                               options->argument, options->run ? workspace->run->id : 0));
+    if (id) {
+        g_autofree char *text = g_strdup_printf("%" G_GINT64_FORMAT, id);
+        run_free(workspace->run);
+        return (workspace->run = run_find(catalog, text, error));
+    }
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    sqlite3_stmt *rows = catalog_query(catalog, "SELECT name FROM stage WHERE run = ? ORDER BY position", "i",
+                                       workspace->run->id);
+    while (catalog_step(catalog, rows))
+        g_ptr_array_add(names, g_strdup(column_text(rows, 0)));
+    g_ptr_array_add(names, NULL);
+    g_autofree char *suggestion = words_suggest(options->argument, (const char *const *)names->pdata);
+    return catalog_check(catalog, error) &&
+           error_invalid(error, "run %" G_GINT64_FORMAT " has no stage '%s'%s", workspace->run->id,
+                         options->argument, suggestion);
+}
+
+struct project workspace_project(const struct workspace *workspace)
+{
+    return (struct project){workspace->workflow, workspace->site, workspace->catalog, workspace->store,
+                            workspace->run};
+}

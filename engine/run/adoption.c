@@ -1,0 +1,136 @@
+/* Reads orphaned journals into the store. */
+#include "engine/run/adoption.h"
+
+#include "engine/catalog/runs.h"
+#include "schedulers/journal.h"
+#include "workflows/model/files.h"
+
+#include <inttypes.h>
+
+struct leg {
+    int64_t run, number;
+    GPtrArray *journals; /* those whose workers may write more */
+    bool ours;           /* its engine is this one, which never closes it */
+};
+
+struct adoption {
+    struct catalog *catalog;
+    struct store *store;
+    GArray *legs;
+    GHashTable *running;
+    bool news;
+};
+
+char *leg_files(int64_t run, int64_t leg)
+{
+    return g_strdup_printf("runs/%" PRId64 "/.workers/%" PRId64, run, leg);
+}
+
+void leg_close(struct catalog *catalog, int64_t run, int64_t leg)
+{
+    catalog_execute(catalog, "UPDATE leg SET closed = 1 WHERE run = ? AND number = ?", "ii", run, leg);
+}
+
+/* Opens the leg's journals whose names go on with `worker`. */
+static bool add_leg(struct adoption *adoption, struct leg leg, const char *worker, GError **error)
+{
+    leg.journals = g_ptr_array_new_with_free_func((GDestroyNotify)journal_close);
+    g_array_append_val(adoption->legs, leg);
+    g_autofree char *files = leg_files(leg.run, leg.number);
+    g_autofree char *start = g_strconcat(catalog_workdir(adoption->catalog), "/", files, "-", worker, NULL);
+    g_autofree char *folder = g_path_get_dirname(start);
+    g_auto(GStrv) names = folder_list(folder, NULL);
+    for (char **name = names; name && *name; name++) {
+        g_autofree char *path = path_join(folder, *name);
+        if (!g_str_has_prefix(path, start) || !g_str_has_suffix(path, JOURNAL_SUFFIX))
+            continue;
+        struct journal *journal = journal_open(path, error);
+        if (!journal)
+            return false;
+        g_ptr_array_add(leg.journals, journal);
+    }
+    return true;
+}
+
+static void leg_clear(void *leg)
+{
+    g_ptr_array_unref(((struct leg *)leg)->journals);
+}
+
+struct adoption *adoption_new(struct catalog *catalog, struct store *store, GError **error)
+{
+    scoped(adoption) *adoption = g_new(struct adoption, 1);
+    *adoption = (struct adoption){catalog, store, g_array_new(FALSE, FALSE, sizeof(struct leg)),
+                                  g_hash_table_new_full(digest_hash, digest_equal, g_free, g_free), false};
+    g_array_set_clear_func(adoption->legs, leg_clear);
+    sqlite3_stmt *rows = catalog_query(catalog, "SELECT run, number FROM leg WHERE NOT closed", "");
+    while (catalog_step(catalog, rows)) {
+        struct leg leg = {.run = sqlite3_column_int64(rows, 0), .number = sqlite3_column_int64(rows, 1)};
+        if (!run_is_live(catalog, leg.run) && !add_leg(adoption, leg, "", error)) {
+            sqlite3_reset(rows);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&adoption);
+}
+
+void adoption_free(struct adoption *adoption)
+{
+    g_array_unref(adoption->legs);
+    g_hash_table_unref(adoption->running);
+    g_free(adoption);
+}
+
+bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, size_t worker, GError **error)
+{
+    g_autofree char *name = g_strdup_printf("%zu.", worker);
+    return add_leg(adoption, (struct leg){.run = run, .number = leg, .ours = true}, name, error);
+}
+
+static void take(void *context, struct attempt *attempt)
+{
+    struct adoption *adoption = context;
+    if (attempt->outcome == OUTCOME_RUNNING) {
+        struct digest *key = g_new(struct digest, 1);
+        *key = attempt->key;
+        g_hash_table_insert(adoption->running, key, g_strdup(attempt->folder));
+    } else if (g_strcmp0(g_hash_table_lookup(adoption->running, &attempt->key), attempt->folder) == 0) {
+        g_hash_table_remove(adoption->running, &attempt->key);
+    }
+    store_add(adoption->store, attempt);
+    adoption->news = true;
+}
+
+bool adoption_read(struct adoption *adoption, bool *news, GError **error)
+{
+    adoption->news = false;
+    for (guint i = 0; i < adoption->legs->len; i++) {
+        GPtrArray *journals = g_array_index(adoption->legs, struct leg, i).journals;
+        for (guint j = journals->len; j-- > 0;) {
+            bool live;
+            if (!journal_read(journals->pdata[j], take, adoption, &live, error))
+                return false;
+            if (!live)
+                g_ptr_array_remove_index(journals, j);
+        }
+    }
+    *news = adoption->news;
+    return true;
+}
+
+GHashTable *adoption_running(const struct adoption *adoption)
+{
+    return adoption->running;
+}
+
+void adoption_write(struct adoption *adoption)
+{
+    for (guint i = adoption->legs->len; i-- > 0;) {
+        const struct leg *leg = &g_array_index(adoption->legs, struct leg, i);
+        if (leg->journals->len > 0)
+            continue;
+        if (!leg->ours)
+            leg_close(adoption->catalog, leg->run, leg->number);
+        g_array_remove_index(adoption->legs, i);
+    }
+}

@@ -1,0 +1,27 @@
+/* Takes over what workers did, or are still doing, for an engine that is gone. */
+#pragma once
+
+#include "engine/catalog/store.h"
+
+struct adoption;
+
+/* Finds the journals of every leg that was never closed and has no engine. */
+struct adoption *adoption_new(struct catalog *catalog, struct store *store, GError **error);
+void adoption_free(struct adoption *adoption);
+SCOPED_DEFINE(adoption, adoption_free)
+
+/* Also follows the journal of one of our own workers, which we can no longer reach. */
+bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, size_t worker, GError **error);
+
+/* Adds new records to the store, and says in *news whether there were any. */
+bool adoption_read(struct adoption *adoption, bool *news, GError **error);
+
+/* Key -> folder, of the attempts that are still running. */
+GHashTable *adoption_running(const struct adoption *adoption);
+
+/* Closes the legs whose journals have been read to their ends. In the transaction that writes the store. */
+void adoption_write(struct adoption *adoption);
+
+/* How the names of a leg's journals and logs begin, relative to the work folder. */
+char *leg_files(int64_t run, int64_t leg);
+void leg_close(struct catalog *catalog, int64_t run, int64_t leg);

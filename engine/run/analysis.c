@@ -1,0 +1,184 @@
+/* Makes the tasks that analyse inputs, and turns what they find into estimates. */
+#include "engine/run/analysis.h"
+
+#include "engine/run/launch.h"
+#include "schedulers/seal.h"
+#include "stages/registry.h"
+#include "workflows/language/problems.h"
+#include "workflows/model/files.h"
+
+#include <string.h>
+
+enum { SOURCE, ROLE, DEPTH, LABEL, ENTRIES };
+
+/* A stage with one task, whose entries are constants. */
+struct analysis {
+    struct family family;
+    struct stage stage;
+    struct entry entries[ENTRIES];
+    struct piece pieces[ENTRIES];
+    struct output output;
+    char *source, *label;
+    struct profile profile;
+    bool profiled;
+};
+
+static void analysis_free(void *data)
+{
+    struct analysis *analysis = data;
+    family_clear(&analysis->family);
+    g_free(analysis->source);
+    g_free(analysis->label);
+    g_free(analysis);
+}
+
+GHashTable *analyses_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, analysis_free);
+}
+
+bool task_is_analysis(const struct task *task)
+{
+    return task->family->stage->declaration == &analyse_declaration;
+}
+
+static struct analysis *analysis_new(const struct stage *consumer, const struct bound *input,
+                                     const char *role, const char *label)
+{
+    struct analysis *analysis = g_new0(struct analysis, 1);
+    analysis->source = g_strjoin(":", input->text, input->array, NULL);
+    analysis->label = g_strdup(label);
+    const char *const *names = WORDS("data", "role", "depth", "label");
+    const char *const texts[] = {analysis->source, role, "full", analysis->label};
+    for (int i = 0; i < ENTRIES; i++) {
+        analysis->pieces[i] = (struct piece){.kind = PIECE_TEXT, .text = texts[i]};
+        analysis->entries[i] = (struct entry){.name = names[i], .value = {&analysis->pieces[i], 1}};
+    }
+    analysis->output =
+        (struct output){.name = "data", .file = analyse_declaration.outputs[0].file, .optional = true};
+    analysis->stage = (struct stage){.name = ".analysis",
+                                     .declaration = &analyse_declaration,
+                                     .in = {analysis->entries, 1},
+                                     .with = {analysis->entries + ROLE, label ? 3 : 2},
+                                     .outputs = &analysis->output,
+                                     .output_count = 1,
+                                     .modules = consumer->modules,
+                                     .cache = true};
+    analysis->family = (struct family){.stage = &analysis->stage, .depth = INT_MAX};
+    family_populate(&analysis->family, g_new0(const char *, 1), 1);
+    return analysis;
+}
+
+static struct analysis *find_analysis(struct engine *engine, const struct task *task, size_t index)
+{
+    static const char *const roles[] = {
+        [PORT_DATA] = "data", [PORT_LABELS] = "labels", [PORT_MODEL] = "model"};
+    const struct stage *stage = task->family->stage;
+    const struct declaration *declaration = stage->declaration;
+    const struct bound *input = &g_array_index(engine->binding->in, struct bound, index);
+    enum port_kind kind =
+        declaration->inputs[declaration_port(declaration->inputs, stage->in.items[index].name)].kind;
+    const char *label = kind != PORT_MODEL && declaration_parameter(declaration, "label")
+                            ? settings_text(&engine->binding->settings, "label")
+                            : NULL;
+    g_autofree char *id = g_strjoin("\n", digest_text(input->file.digest).text, roles[kind],
+                                    input->array ? input->array : "", label, NULL);
+    struct analysis *analysis = g_hash_table_lookup(engine->analyses, id);
+    if (!analysis) {
+        g_hash_table_insert(engine->analyses, g_steal_pointer(&id),
+                            analysis = analysis_new(stage, input, roles[kind], label));
+        store_remember(engine->store, input->text, &input->file);
+        g_queue_push_tail(&engine->graph->unblocked, analysis->family.tasks);
+    }
+    return analysis;
+}
+
+static const struct profile *profile_of(struct analysis *analysis)
+{
+    if (!analysis->profiled) {
+        json_auto_t *found = json_loads(analysis->family.tasks->result->metrics, 0, NULL);
+        profile_from_json(&analysis->profile, found);
+        analysis->profiled = true;
+    }
+    return &analysis->profile;
+}
+
+bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GError **error)
+{
+    const struct stage *stage = task->family->stage;
+    const struct profile *profiles[DECLARATION_PORTS] = {0};
+    struct task *awaited = NULL;
+    bool known = !task_is_analysis(task);
+    for (size_t i = 0; !task_is_analysis(task) && i < stage->in.count; i++) {
+        const struct bound *input = &g_array_index(engine->binding->in, struct bound, i);
+        const struct profile **profile =
+            &profiles[declaration_port(stage->declaration->inputs, stage->in.items[i].name)];
+        /* A forecast makes no tables. */
+        if (input->unknown || (engine->graph->forecast && !g_file_test(input->text, G_FILE_TEST_EXISTS))) {
+            known &= (*profile = input->predicted) != NULL;
+            continue;
+        }
+        struct analysis *analysis = find_analysis(engine, task, i);
+        struct task *analyst = analysis->family.tasks;
+        if (analyst->state == TASK_FAILED)
+            return error_fail(error, "%s", analyst->message);
+        if (analyst->state == TASK_DONE)
+            *profile = profile_of(analysis);
+        else
+            awaited = analyst;
+    }
+    *ready = !awaited;
+    g_clear_pointer(&task->estimate, g_free);
+    if (awaited)
+        awaited->followers = g_slist_prepend(awaited->followers, task);
+    else if (known)
+        stage->declaration->estimate(&engine->binding->settings, profiles,
+                                     task->estimate = g_new0(struct estimate, 1));
+    return true;
+}
+
+char *analysis_converted(struct engine *engine, const struct task *task, size_t input)
+{
+    const struct task *analyst =
+        task_is_analysis(task) ? NULL : find_analysis(engine, task, input)->family.tasks;
+    return analyst && analyst->result->outputs[0].present ? task_output_path(engine->graph, analyst, 0)
+                                                          : NULL;
+}
+
+bool analysis_skim(struct task *task)
+{
+    struct piece *depth = &((struct analysis *)task->family)->pieces[DEPTH];
+    bool full = strcmp(depth->text, "full") == 0;
+    depth->text = "header";
+    return full;
+}
+
+struct attempt *analysis_run_here(struct engine *engine, struct task *task, const char *folder,
+                                  GError **error)
+{
+    const char *workdir = store_workdir(engine->store);
+    struct module here = module_this_machine();
+    struct reservation whole = {.module = &here, .cores = here.cores, .memory = here.memory};
+    scoped(launch) *launch = launch_make(engine, task, &whole, folder, error);
+    g_autofree char *path = path_join(workdir, folder), *metrics = path_join(path, ATTEMPT_METRICS_FILE),
+                    *printed = NULL;
+    if (!launch || !folder_make(path, error))
+        return NULL;
+    g_ptr_array_add(launch->command, NULL);
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "MSAFLOW_METRICS", metrics, TRUE);
+    int status;
+    bool started = g_spawn_sync(path, (char **)launch->command->pdata, environment, G_SPAWN_DEFAULT, NULL,
+                                NULL, NULL, &printed, &status, error);
+    struct attempt *attempt = launch->attempts->pdata[0];
+    if (started && status != 0)
+        attempt_fail(attempt, OUTCOME_FAILED, "%s",
+                     *printed ? g_strchomp(printed) : "dataset analysis crashed");
+    if (started)
+        seal_attempts(workdir, &attempt, 1);
+    if (attempt->outcome != OUTCOME_DONE || attempt->outputs->len == 0)
+        path_remove(path);
+    if (!started)
+        return NULL;
+    launch->attempts->pdata[0] = attempt_new();
+    return attempt;
+}

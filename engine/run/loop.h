@@ -1,0 +1,17 @@
+/* The run loop: carries a run out on a site. */
+#pragma once
+
+#include "engine/run/engine.h"
+
+/* For showing progress. */
+struct watcher {
+    void (*task)(void *context, const struct graph *graph,
+                 const struct task *task);                  /* its state has changed */
+    void (*tick)(void *context, const struct graph *graph); /* several times a second, and at the end */
+    void (*notice)(void *context, const char *text);
+    void *context;
+};
+
+/* Starts project->run, or resumes it if it has an id, and returns when it has ended. A run whose tasks fail
+ * or that is interrupted is no error here: the catalog says how it ended. */
+bool loop_run(const struct project *project, const struct watcher *watcher, GError **error);

@@ -1,0 +1,113 @@
+/* Keeps folders of symbolic links in step with a stage's results. Links that are right are left alone, which
+ * makes a run with nothing to do quick. */
+#include "engine/run/publish.h"
+
+#include "engine/plan/gather.h"
+#include "workflows/model/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TABLE_FILE "table.csv"
+
+/* `links` maps a name in the stage's folder to its target. The target is relative, so the folder can be
+ * moved. */
+static void want(GHashTable *links, const char *name, const struct task *task, size_t output)
+{
+    GString *target = g_string_new("../../../");
+    for (const char *slash = name; (slash = strchr(slash, '/')); slash++)
+        g_string_append(target, "../");
+    g_string_append(g_string_append_c(g_string_append(target, task->attempt), '/'),
+                    task->family->stage->outputs[output].file);
+    g_hash_table_insert(links, g_strdup(name), g_string_free(target, FALSE));
+}
+
+/* As PREFIX/FILE, or as PREFIX/OUTPUT/0001-... among several. */
+static void want_outputs(GHashTable *links, const struct graph *graph, const struct task *task,
+                         const char *prefix, bool alone)
+{
+    const struct stage *stage = task->family->stage;
+    g_autoptr(GString) name = g_string_new(NULL);
+    for (size_t i = 0; i < stage->output_count; i++) {
+        g_string_append(g_string_assign(name, prefix),
+                        alone ? stage->outputs[i].file : stage->outputs[i].name);
+        if (alone)
+            g_strdelimit(name->str + strlen(prefix), "/", '_');
+        else
+            gather_entry_name(g_string_append_c(name, '/'), graph, task, i);
+        want(links, name->str, task, i);
+    }
+}
+
+/* Removes the links that are not wanted, and strikes off those that are there. */
+static void prune(const char *folder, const char *prefix, GHashTable *links)
+{
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        g_autofree char *name = g_strconcat(prefix, entry->d_name, NULL);
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(dirfd(entries), entry->d_name, target, sizeof target - 1);
+        if (length < 0) {
+            g_autofree char *path = path_join(folder, entry->d_name), *deeper = g_strconcat(name, "/", NULL);
+            prune(path, deeper, links);
+            continue;
+        }
+        target[length] = '\0';
+        if (g_strcmp0(g_hash_table_lookup(links, name), target) == 0)
+            g_hash_table_remove(links, name);
+        else if (strstr(target, "../runs/"))
+            unlinkat(dirfd(entries), entry->d_name, 0);
+    }
+    closedir(entries);
+    rmdir(folder);
+}
+
+static bool write_table(const struct graph *graph, const struct family *family, const char *folder,
+                        GError **error)
+{
+    g_autofree char *path = path_join(folder, TABLE_FILE), *old = NULL;
+    g_autoptr(GString) table = gather_table(graph, family, NULL, family->count);
+    if (g_file_get_contents(path, &old, NULL, NULL) && strcmp(old, table->str) == 0)
+        return true;
+    unlink(path);
+    return folder_make(folder, error) && file_write(path, table, error);
+}
+
+bool publish_family(const struct graph *graph, const struct family *family, GError **error)
+{
+    const struct stage *stage = family->stage;
+    g_autoptr(GHashTable) links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    uint32_t winners = 0;
+    for (uint32_t i = 0; family->scores && i < family->count; i++)
+        winners += family->scores[i].won;
+    for (uint32_t i = 0; i < family->count; i++) {
+        if (family->tasks[i].state == TASK_DONE)
+            want_outputs(links, graph, &family->tasks[i], "", stage->axis_count == 0);
+        if (winners && family->scores[i].won)
+            want_outputs(links, graph, &family->tasks[i], "best/", winners == 1);
+    }
+    g_autofree char *folder =
+        g_strjoin("/", store_workdir(graph->store), "results", graph->workflow->name, stage->name, NULL);
+    prune(folder, "", links);
+    GHashTableIter wanted;
+    g_hash_table_iter_init(&wanted, links);
+    for (void *name, *target; g_hash_table_iter_next(&wanted, &name, &target);) {
+        g_autofree char *path = path_join(folder, name);
+        struct stat status;
+        g_autoptr(GError) problem = NULL;
+        /* What is in the way is the user's own, or another run's. */
+        if (!link_make(target, path, &problem) && lstat(path, &status) != 0)
+            return error_fail(error, "%s", problem->message);
+    }
+    bool has_table = true;
+    for (size_t i = 0; !stage->axis_count && i < stage->output_count; i++)
+        has_table &= strcmp(stage->outputs[i].file, TABLE_FILE) != 0;
+    return !has_table || write_table(graph, family, folder, error);
+}
