@@ -3,8 +3,8 @@ name: demo
 stages:
   cloud:
     uses: generate
-    with: {kind: points, size: 2000000, seed: 1}
-  objects:
+    with: {kind: points, size: 3000000, seed: 1}
+  objects:                           # names no module, and only dam has the memory for it
     uses: cluster
     in: {data: $cloud.data}
     with: {method: dbscan, eps: 1, min_points: 10}

@@ -1,4 +1,4 @@
-# Objects in a LiDAR cloud: a DBSCAN sweep, judged by a script of your own (Python with h5py).
+# Objects in a LiDAR cloud: a DBSCAN sweep, measured by a script of your own (Python with h5py).
 #
 #   msaflow run workflow.yaml --set cloud=tile.las
 #   msaflow results sizes
@@ -18,4 +18,3 @@ stages:
     run: python3 sizes.py "$labels" "$sizes"
     in: {labels: $objects.labels}
     out: {sizes: sizes.csv}
-    best: {max: large_objects}
