@@ -157,7 +157,9 @@ static int watch_signals(void)
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
-    signal(SIGCHLD, SIG_DFL); /* were it ignored, children would leave no status */
+    /* Tasks would inherit a signal that our caller ignores, and an ignored SIGCHLD loses their statuses. */
+    for (int number = 1; number < SIGRTMIN; number++)
+        signal(number, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }

@@ -10,9 +10,10 @@ struct process {
     int checkpoint; /* holds the checkpoint folder's lock, or is -1 */
 };
 
-/* `environment` is the caller's. Takes over the launch. If the process cannot start, its id is 0 and its
- * attempts have failed. */
-struct process *process_start(struct launch *launch, const char *workdir, const GPtrArray *environment);
+/* `environment` is the caller's. Takes over the launch, and the checkpoint folder of `previous` if that is
+ * not NULL and has left it empty. If the process cannot start, its id is 0 and its attempts have failed. */
+struct process *process_start(struct launch *launch, struct process *previous, const char *workdir,
+                              const GPtrArray *environment);
 void process_free(struct process *process);
 
 /* Gives every attempt that is still running this outcome. */

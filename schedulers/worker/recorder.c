@@ -45,6 +45,16 @@ static GPtrArray *next_group(struct recorder *recorder)
     return group;
 }
 
+/* One that was made from changing inputs is of no more use than that of a finished task. */
+static void drop_checkpoint(const struct recorder *recorder, const struct process *process)
+{
+    const struct attempt *attempt = process->launch->attempts->pdata[0];
+    if (process->checkpoint < 0 || (attempt->outcome != OUTCOME_DONE && attempt->outcome != OUTCOME_STALE))
+        return;
+    g_autofree char *path = path_join(recorder->workdir, attempt->checkpoint);
+    path_remove(path);
+}
+
 static void record_group(struct recorder *recorder, GPtrArray *group)
 {
     g_autoptr(GPtrArray) attempts = g_ptr_array_new();
@@ -64,14 +74,8 @@ static void record_group(struct recorder *recorder, GPtrArray *group)
         g_autofree char *cause = g_strconcat("it cannot write its journal: ", g_strerror(errno), NULL);
         message_format(&(struct message){.kind = MESSAGE_LOST, .text = cause}, lines);
     }
-    for (guint i = 0; i < attempts->len; i++) {
-        const struct attempt *attempt = attempts->pdata[i];
-        g_autofree char *checkpoint =
-            attempt->checkpoint ? path_join(recorder->workdir, attempt->checkpoint) : NULL;
-        /* One that was made from changing inputs is of no use either. */
-        if (checkpoint && (attempt->outcome == OUTCOME_DONE || attempt->outcome == OUTCOME_STALE))
-            path_remove(checkpoint);
-    }
+    for (guint i = 0; i < group->len; i++)
+        drop_checkpoint(recorder, group->pdata[i]);
     /* Before the engine hears of it, so that a further attempt finds the checkpoint unlocked. */
     g_ptr_array_unref(group);
 

@@ -35,7 +35,7 @@ void slot_free(struct slot *slot)
     g_free(slot);
 }
 
-static void start(struct slot *slot, struct post *post, int64_t now)
+static void start(struct slot *slot, struct post *post, struct process *previous, int64_t now)
 {
     struct launch *launch = g_queue_pop_head(&slot->waiting);
     for (guint i = 0; i < launch->attempts->len; i++) {
@@ -50,14 +50,15 @@ static void start(struct slot *slot, struct post *post, int64_t now)
     message_format(&(struct message){.kind = MESSAGE_STARTED, .launch = launch}, line);
     descriptor_write(post->journal, line->str, line->len);
 
-    slot->process = process_start(launch, post->workdir, post->environment);
+    slot->process = process_start(launch, previous, post->workdir, post->environment);
     slot->started = now;
     slot->deadline = 0;
     slot->announced = false;
     slot->exited = !slot->process->id;
 }
 
-static void finish(struct slot *slot, struct post *post)
+/* Also starts the next one. */
+static void finish(struct slot *slot, struct post *post, int64_t now)
 {
     struct process *process = g_steal_pointer(&slot->process);
     if (process->id)
@@ -68,7 +69,9 @@ static void finish(struct slot *slot, struct post *post)
     }
     message_format(&(struct message){.kind = MESSAGE_EXITED, .launch = process->launch}, post->news);
     post->pressing |= slot->waiting.length < LOW_WATER;
-    recorder_add(post->recorder, process, slot->waiting.length == 0);
+    if (slot->waiting.length)
+        start(slot, post, process, now);
+    recorder_add(post->recorder, process, !slot->process);
 }
 
 /* The engine hears only of starts that last, which spares it most of those of a sweep of short tasks. */
@@ -100,10 +103,10 @@ int64_t slot_advance(struct slot *slot, struct post *post, int64_t now)
 {
     while (slot->process || slot->waiting.length) {
         if (!slot->process)
-            start(slot, post, now);
+            start(slot, post, NULL, now);
         if (!slot->exited || (slot->process->output >= 0 && now < slot->deadline))
             return watch(slot, post, now);
-        finish(slot, post);
+        finish(slot, post, now);
     }
     return INT64_MAX;
 }
