@@ -191,12 +191,5 @@ bool analyse_run(const struct job *job, GError **error)
     if (!convert(source.path, source.label, error))
         return false;
     source.path = CONVERTED;
-    if (describe_dataset(&source, as_labels, full, job->metrics, error))
-        return true;
-    /* The user knows only the text file. */
-    if (error && g_str_has_prefix((*error)->message, CONVERTED)) {
-        g_autofree char *message = (*error)->message;
-        (*error)->message = g_strconcat(file->path, message + strlen(CONVERTED), NULL);
-    }
-    return false;
+    return describe_dataset(&source, as_labels, full, job->metrics, error);
 }

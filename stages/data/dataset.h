@@ -49,6 +49,7 @@ struct dataset_header {
     char **column_names;   /* ended by NULL; NULL if they have none */
     char **class_names;    /* likewise; name i belongs to label i */
     char *source;          /* the name of the file that the rows first came from */
+    bool converted;        /* by the converter, from that very file; set only to write one */
     char *crs;             /* its coordinate system, or NULL */
     enum split_kind split; /* how `split` made this dataset, if it did */
     int64_t gap;           /* and with what gap */

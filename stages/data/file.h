@@ -11,7 +11,7 @@
 enum format { FORMAT_HDF5, FORMAT_NPY, FORMAT_LAS, FORMAT_CSV, FORMAT_LIBSVM };
 
 struct file {
-    char *path;
+    char *path; /* for messages */
     int descriptor;
     int64_t size;
     enum format format;

@@ -2,6 +2,7 @@
 #include "stages/data/array.h"
 #include "stages/data/h5.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define CHUNK_CACHE_LIMIT 0x1p28
@@ -49,12 +50,12 @@ static bool find_type(hid_t array, struct packing *packing)
 }
 
 /* Reuse goes by this file's content, and would not notice that another file had changed. */
-static bool lies_elsewhere(const struct file *file, hid_t array, hid_t creation)
+static bool lies_elsewhere(hid_t root, hid_t array, hid_t creation)
 {
-    size_t size = strlen(file->path) + 2;
-    g_autofree char *holder = g_malloc0(size);
-    H5Fget_name(array, holder, size);
-    return strcmp(holder, file->path) != 0 || H5Pget_layout(creation) == H5D_VIRTUAL ||
+    char own[PATH_MAX] = "", holder[PATH_MAX] = "";
+    H5Fget_name(root, own, sizeof own);
+    H5Fget_name(array, holder, sizeof holder);
+    return strcmp(holder, own) != 0 || H5Pget_layout(creation) == H5D_VIRTUAL ||
            H5Pget_external_count(creation) > 0;
 }
 
@@ -111,7 +112,7 @@ static bool open_array(const struct file *file, hid_t root, const char *name, st
         return ask_for_choice(file->path, root, problem, error);
     }
     g_auto(h5_id) creation = H5Dget_create_plist(id);
-    if (lies_elsewhere(file, id, creation))
+    if (lies_elsewhere(root, id, creation))
         return error_fail(error, "%s: the values of %s lie in another file; name that one, or copy them in",
                           file->path, name);
     int64_t shape[H5S_MAX_RANK];
@@ -178,10 +179,17 @@ static bool read_layout(struct contents *contents, hid_t root, bool as_labels, G
 
 bool hdf5_read(struct contents *contents, const struct source *source, bool as_labels, GError **error)
 {
-    const struct file *file = contents->file;
+    struct file *file = contents->file;
     g_auto(h5_id) root = h5_open(file->path, error);
     if (root < 0)
         return false;
+    /* Messages name the text file, which is all that the user knows of. */
+    char *original =
+        h5_is_ours(root) && H5Aexists(root, "converted") > 0 ? h5_get_text(root, "source") : NULL;
+    if (original) {
+        g_free(file->path);
+        file->path = original;
+    }
     if (has_text(root, "kind", "model"))
         return error_fail(error, "%s: this is a model, not %s; give it as the input `model`", file->path,
                           as_labels ? "labels" : "data");

@@ -73,6 +73,7 @@ struct writer *writer_create_dataset(const char *path, const struct dataset_head
     hid_t file = writer->file;
     bool written = h5_put_text(file, "label_name", header->label_name) &&
                    h5_put_text(file, "split", splits[header->split]) &&
+                   (!header->converted || h5_put_integer(file, "converted", 1)) &&
                    (header->split != SPLIT_BLOCKS || h5_put_integer(file, "gap", header->gap)) &&
                    (!header->sparse || h5_put_integer(file, "first_index", !header->from_zero));
     return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;

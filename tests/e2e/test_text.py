@@ -186,6 +186,14 @@ def test_a_named_label_reaches_the_stage(project):
     )
 
 
+def test_messages_name_the_text_file(project):
+    project.write("points.csv", BARE)
+    project.write("truth.csv", "label\n1\n2\n")
+    message = project.stage("split", {"data": "points.csv", "labels": "truth.csv"}, status=1)
+    assert "truth.csv: the labels have the shape 2, but points.csv has 3 rows" in message
+    assert "truth.csv: this holds labels but no data" in project.call("inspect", "truth.csv", status=1).stderr
+
+
 def test_the_head_of_a_text_gives_its_size(tmp_path):
     np.savetxt(tmp_path / "long.csv", np.random.default_rng(4).normal(size=(50_000, 3)), delimiter=",")
     command = [

@@ -132,6 +132,7 @@ struct table *table_read(const struct file *file, const char *label, const char 
     *table = (struct table){.file = file,
                             .limit = output ? file->size : MIN(file->size, HEAD_BYTES),
                             .header.source = g_path_get_basename(file->path),
+                            .header.converted = true,
                             .output = output,
                             .by_label = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                             .by_essence = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
