@@ -90,6 +90,9 @@ static void finalize(void *statement)
 
 struct catalog *catalog_open(const char *workdir, enum catalog_mode mode, GError **error)
 {
+    /* One thread uses SQLite, whose locks and statistics around each allocation cost a tenth of a lookup. */
+    sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     scoped(catalog) *catalog = g_new0(struct catalog, 1);
     catalog->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     catalog->workdir = path_absolute(NULL, workdir);

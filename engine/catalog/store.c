@@ -126,17 +126,18 @@ void store_remember(struct store *store, const char *path, const struct artifact
             (struct known_file){.stamp = {artifact->stamp, artifact->size}, .digest = artifact->digest});
 }
 
-/* The row is the attempt's id, and then its fields. */
-static struct attempt *read_attempt(struct store *store, sqlite3_stmt *row)
+/* The row is the attempt's id, and then those fields. */
+static struct attempt *read_attempt(struct store *store, sqlite3_stmt *row, const struct field *fields)
 {
     struct attempt *attempt = attempt_new();
-    catalog_read_fields(row, 1, attempt_fields, attempt);
-    sqlite3_stmt *outputs = catalog_query(
-        store->catalog, "SELECT * FROM artifact WHERE attempt = ? AND position >= 0 ORDER BY position", "i",
-        (int64_t)sqlite3_column_int64(row, 0));
+    catalog_read_fields(row, 1, fields, attempt);
+    sqlite3_stmt *outputs = catalog_query(store->catalog,
+                                          "SELECT role, name, path, digest, size, stamp FROM artifact WHERE "
+                                          "attempt = ? AND position >= 0 ORDER BY position",
+                                          "i", (int64_t)sqlite3_column_int64(row, 0));
     while (catalog_step(store->catalog, outputs)) {
         struct artifact output = {0};
-        catalog_read_fields(outputs, 2, artifact_fields, &output);
+        catalog_read_fields(outputs, 0, artifact_fields, &output);
         g_array_append_val(attempt->outputs, output);
     }
     return attempt;
@@ -161,15 +162,17 @@ static bool is_intact(struct store *store, struct attempt *attempt)
 
 struct attempt *store_find_result(struct store *store, struct digest key, int64_t run)
 {
+    static const struct field fields[] = {
+        FIELD(attempt, folder, TEXT), FIELD(attempt, run, INTEGER), FIELD(attempt, metrics, TEXT), {0}};
     if (store->empty)
         return NULL;
     sqlite3_stmt *rows =
         catalog_query(store->catalog,
-                      "SELECT id, * FROM attempt WHERE key = ?1 AND outcome = ?2 AND NOT retired"
-                      " AND (?3 = 0 OR run = ?3) ORDER BY id",
+                      "SELECT id, folder, run, metrics FROM attempt WHERE key = ?1 AND outcome = ?2"
+                      " AND NOT retired AND (?3 = 0 OR run = ?3) ORDER BY id",
                       "dii", &key, (int64_t)OUTCOME_DONE, run);
     while (catalog_step(store->catalog, rows)) {
-        scoped(attempt) *attempt = read_attempt(store, rows);
+        scoped(attempt) *attempt = read_attempt(store, rows, fields);
         if (is_intact(store, attempt)) {
             sqlite3_reset(rows);
             return g_steal_pointer(&attempt);
@@ -182,7 +185,8 @@ struct attempt *store_find_attempt(struct store *store, const char *folder)
 {
     sqlite3_stmt *row =
         catalog_query(store->catalog, "SELECT id, * FROM attempt WHERE folder = ?", "t", folder);
-    struct attempt *attempt = catalog_step(store->catalog, row) ? read_attempt(store, row) : NULL;
+    struct attempt *attempt =
+        catalog_step(store->catalog, row) ? read_attempt(store, row, attempt_fields) : NULL;
     sqlite3_reset(row);
     return attempt;
 }
