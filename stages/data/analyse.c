@@ -1,6 +1,6 @@
 /* Runs `analyse`: converts the file if need be, and describes it in the task's metrics. */
 #include "stages/data/census.h"
-#include "stages/data/formats/table.h"
+#include "stages/data/formats/sheet.h"
 #include "stages/data/h5.h"
 #include "stages/data/survey.h"
 #include "stages/runner.h"
@@ -116,11 +116,11 @@ static bool describe_dataset(const struct source *source, bool as_labels, bool f
 
 static bool describe_head(const struct file *file, const char *label, json_t *metrics, GError **error)
 {
-    scoped(table) *table = table_read(file, label, NULL, error);
-    if (!table)
+    scoped(sheet) *sheet = sheet_read(file, label, NULL, error);
+    if (!sheet)
         return false;
-    struct dataset_header header = table->header;
-    header.rows = (int64_t)((double)MAX(header.rows, 1) * ((double)file->size / (double)table->limit));
+    struct dataset_header header = sheet->header;
+    header.rows = (int64_t)((double)MAX(header.rows, 1) * ((double)file->size / (double)sheet->limit));
     describe_header(&header, metrics);
     return true;
 }

@@ -1,6 +1,6 @@
 /* Datasets: reading and writing by range, damaged files, folds and density. */
 #include "stages/compute/random.h"
-#include "stages/data/formats/table.h"
+#include "stages/data/formats/sheet.h"
 #include "stages/data/h5.h"
 #include "stages/data/survey.h"
 #include "tests/unit/suite.h"
@@ -122,10 +122,10 @@ static bool read_whole(void)
 {
     g_autoptr(GError) error = NULL;
     scoped(file) *file = file_open(PATH, &error);
-    scoped(table) *table = file && file_is_text(file) ? table_read(file, NULL, NULL, &error) : NULL;
+    scoped(sheet) *sheet = file && file_is_text(file) ? sheet_read(file, NULL, NULL, &error) : NULL;
     scoped(dataset) *dataset = file && !file_is_text(file) ? open_path(&error) : NULL;
     scoped(survey) *survey = dataset ? survey_take(dataset, &error) : NULL;
-    ck_assert(error ? g_str_has_prefix(error->message, PATH ":") : table || survey);
+    ck_assert(error ? g_str_has_prefix(error->message, PATH ":") : sheet || survey);
     return !error;
 }
 

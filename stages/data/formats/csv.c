@@ -13,7 +13,7 @@ struct witness {
 };
 
 struct reader {
-    struct table *table;
+    struct sheet *sheet;
     const struct layout *layout;
     double *values;
     /* The first number with a decimal point, with a comma, and with a comma that cannot group thousands. */
@@ -66,16 +66,16 @@ static bool refuse_cell(const struct reader *reader, const struct record *record
                                                                     : g_strdup_printf("%" PRId64, column + 1);
     const char *cell = record->cells[column];
     if (layout->roles[column] == COLUMN_EMPTY)
-        return table_fail(
-            reader->table, record->line, error,
+        return sheet_fail(
+            reader->sheet, record->line, error,
             "column %s is empty at the top of the file, but holds '%.40s' here; give it a name in "
             "a header, or remove it",
             name, cell);
     if (column != layout->words)
-        return table_fail(reader->table, record->line, error,
+        return sheet_fail(reader->sheet, record->line, error,
                           "'%.40s' in column %s is not a plain number; correct it, or remove the column",
                           cell, name);
-    return table_fail(reader->table, record->line, error,
+    return sheet_fail(reader->sheet, record->line, error,
                       "'%.40s' in column %s is not a number; if that column holds the classes, say `with: "
                       "{label: %s}`, and otherwise remove it",
                       cell, name, name);
@@ -100,7 +100,7 @@ static bool read_row(struct record *record, void *state, GError **error)
     if (record->line < layout->first_line || layout_is_comment(record))
         return true;
     if (!has_right_width(layout, record))
-        return table_fail(reader->table, record->line, error,
+        return sheet_fail(reader->sheet, record->line, error,
                           "the row has %" PRId64 " value%s, but the table has %" PRId64 " columns%s",
                           record->count, record->count == 1 ? "" : "s", layout->width,
                           record->count < layout->width ? "; is it cut short?" : "");
@@ -116,19 +116,19 @@ static bool read_row(struct record *record, void *state, GError **error)
             label = parse_with_comma(reader, record->line, cell, &(double){0}) ? g_strdelimit(cell, ",", '.')
                                                                                : cell;
     }
-    return table_add_row(reader->table, record->line, reader->values, count, label, error);
+    return sheet_add_row(reader->sheet, record->line, reader->values, count, label, error);
 }
 
 static bool check_decimal_marks(const struct reader *reader, GError **error)
 {
-    const struct table *table = reader->table;
+    const struct sheet *sheet = reader->sheet;
     if (reader->comma.line && reader->point.line)
-        return table_fail(table, reader->comma.line, error,
+        return sheet_fail(sheet, reader->comma.line, error,
                           "%s has a comma, but %s on line %" PRId64 " has a point; write one kind of decimal "
                           "mark, and no thousands separators",
                           reader->comma.text, reader->point.text, reader->point.line);
-    if (reader->comma.line && !reader->decimal_comma.line && table->limit == table->file->size)
-        return table_fail(table, reader->comma.line, error,
+    if (reader->comma.line && !reader->decimal_comma.line && sheet->limit == sheet->file->size)
+        return sheet_fail(sheet, reader->comma.line, error,
                           "the comma in %s may be a decimal mark or a thousands separator; write decimal "
                           "points, and no thousands separators",
                           reader->comma.text);
@@ -149,14 +149,14 @@ static void name_columns(struct dataset_header *header, const struct layout *lay
     header->column_names = (char **)g_ptr_array_free(names, names->len == 1);
 }
 
-bool csv_read(struct table *table, const char *label, GError **error)
+bool csv_read(struct sheet *sheet, const char *label, GError **error)
 {
-    scoped(layout) *layout = layout_find(table, label, error);
+    scoped(layout) *layout = layout_find(sheet, label, error);
     if (!layout)
         return false;
-    name_columns(&table->header, layout, label);
+    name_columns(&sheet->header, layout, label);
     g_autofree double *values = g_new(double, (size_t)layout->width + 1);
-    struct reader reader = {.table = table, .layout = layout, .values = values};
-    return records_read(table, layout->separator, read_row, &reader, error) &&
+    struct reader reader = {.sheet = sheet, .layout = layout, .values = values};
+    return records_read(sheet, layout->separator, read_row, &reader, error) &&
            check_decimal_marks(&reader, error);
 }

@@ -81,12 +81,12 @@ static void sample_free(struct sample *sample)
 SCOPED_DEFINE(sample, sample_free)
 
 /* The right separator is the one that leaves the most numbers. */
-static struct sample *take_sample(const struct table *table, char *separator, GError **error)
+static struct sample *take_sample(const struct sheet *sheet, char *separator, GError **error)
 {
     scoped(sample) *best = NULL;
     for (const char *candidate = SEPARATORS; *candidate; candidate++) {
         scoped(sample) *sample = g_new0(struct sample, 1);
-        if (!records_read(table, *candidate, keep_record, sample, error))
+        if (!records_read(sheet, *candidate, keep_record, sample, error))
             return NULL;
         if (!best || sample->numbers > best->numbers) {
             sample_free(best);
@@ -212,35 +212,35 @@ static bool has_fraction(const struct record *record)
     return false;
 }
 
-static bool check_without_header(const struct table *table, const struct layout *layout,
+static bool check_without_header(const struct sheet *sheet, const struct layout *layout,
                                  const struct sample *sample, int first, GError **error)
 {
     const struct record *row = &sample->records[first];
     if (counts_from_zero(row, 0) && first + 1 < sample->count && (row->count > 3 || has_fraction(row + 1)))
-        return table_fail(
-            table, row->line, error,
+        return sheet_fail(
+            sheet, row->line, error,
             "0, 1, ... may be a row or the columns' names; put names that are words on the first line");
     if (first > 0 && layout->separator == ',' && layout->width == 2 && !has_fraction(row))
-        return table_fail(table, row->line, error,
+        return sheet_fail(sheet, row->line, error,
                           "this may be two columns or one with decimal commas; name each column on the first "
                           "line, and write decimal points");
     return true;
 }
 
 /* Sets the names and the first line, and gives the first row's place in the sample. */
-static bool find_header(const struct table *table, struct layout *layout, const struct sample *sample,
+static bool find_header(const struct sheet *sheet, struct layout *layout, const struct sample *sample,
                         const char *label, int *first, GError **error)
 {
     for (*first = 0; *first < sample->count && is_heading(sample, *first, layout->width, label);)
         ++*first;
     if (*first == sample->count)
-        return error_fail(error, "%s: %s; " FILE_READABLE, table->file->path,
+        return error_fail(error, "%s: %s; " FILE_READABLE, sheet->file->path,
                           *first < SAMPLE_RECORDS ? "the file holds no rows of numbers"
                                                   : "its first lines hold no rows of numbers");
     const struct record *header = choose_header(sample, *first, layout->width, label);
     layout->first_line = header ? header->line + 1 : sample->records[*first].line;
     if (!header)
-        return check_without_header(table, layout, sample, *first, error);
+        return check_without_header(sheet, layout, sample, *first, error);
     /* Some programs end each row, but not the header, with a separator; others do the opposite. */
     int64_t named = header->count, filled = layout->width;
     while (named > layout->width && !*header->cells[named - 1])
@@ -249,14 +249,14 @@ static bool find_header(const struct table *table, struct layout *layout, const 
            count_in_column(sample, *first, filled - 1, CELL_MISSING) == sample->count - *first)
         filled--;
     if (named != filled)
-        return table_fail(table, header->line, error,
+        return sheet_fail(sheet, header->line, error,
                           "the header has %" PRId64 " names, but the rows have %" PRId64 " values", named,
                           filled);
     layout->width = named;
     layout->names = copy_record(&(struct record){.count = named, .cells = header->cells}).cells;
     for (int64_t i = 0; i < named; i++)
         if (!g_utf8_validate(layout->names[i], -1, NULL))
-            return table_fail(table, header->line, error,
+            return sheet_fail(sheet, header->line, error,
                               "the name '%.40s' is not UTF-8; save the file as UTF-8", layout->names[i]);
     return true;
 }
@@ -279,7 +279,7 @@ static void find_unused_columns(struct layout *layout, const struct sample *samp
     }
 }
 
-static bool find_label_column(const struct table *table, struct layout *layout, const char *label,
+static bool find_label_column(const struct sheet *sheet, struct layout *layout, const char *label,
                               GError **error)
 {
     int64_t found = -1, number;
@@ -291,7 +291,7 @@ static bool find_label_column(const struct table *table, struct layout *layout, 
             return error_fail(error,
                               "%s: both '%s' (column %" PRId64 ") and '%s' (column %" PRId64 ") could hold "
                               "the classes; choose one, as in `with: {label: %" PRId64 "}`",
-                              table->file->path, layout->names[found], found + 1, layout->names[i], i + 1,
+                              sheet->file->path, layout->names[found], found + 1, layout->names[i], i + 1,
                               i + 1);
         found = i;
     }
@@ -303,7 +303,7 @@ static bool find_label_column(const struct table *table, struct layout *layout, 
         return true;
     g_autofree char *names = layout->names ? g_strjoinv(", ", layout->names) : NULL;
     return error_fail(error, "%s: `label` names no column: '%s'; give a number from 1 to %" PRId64 "%s%.400s",
-                      table->file->path, label, layout->width, names ? ", or one of " : "",
+                      sheet->file->path, label, layout->width, names ? ", or one of " : "",
                       names ? names : "");
 }
 
@@ -325,22 +325,22 @@ static void find_words(struct layout *layout, const struct sample *sample, int f
         layout->roles[layout->words] = COLUMN_LABELS;
 }
 
-struct layout *layout_find(const struct table *table, const char *label, GError **error)
+struct layout *layout_find(const struct sheet *sheet, const char *label, GError **error)
 {
     scoped(layout) *layout = g_new0(struct layout, 1);
     /* Even the head of a file of very long lines must reach its first rows. */
-    struct table whole = *table;
-    whole.limit = table->file->size;
+    struct sheet whole = *sheet;
+    whole.limit = sheet->file->size;
     scoped(sample) *sample = take_sample(&whole, &layout->separator, error);
     if (!sample)
         return NULL;
     int first;
     layout->width = usual_width(sample);
-    if (!find_header(table, layout, sample, label, &first, error))
+    if (!find_header(sheet, layout, sample, label, &first, error))
         return NULL;
     layout->roles = g_new0(enum column_role, (size_t)layout->width + 1);
     find_unused_columns(layout, sample, first);
-    if (!find_label_column(table, layout, label, error))
+    if (!find_label_column(sheet, layout, label, error))
         return NULL;
     find_words(layout, sample, first);
     return g_steal_pointer(&layout);

@@ -15,7 +15,7 @@ struct layout {
 };
 
 /* Fails if the file could be read in more than one way. `label` is the user's choice of column, or NULL. */
-struct layout *layout_find(const struct table *table, const char *label, GError **error);
+struct layout *layout_find(const struct sheet *sheet, const char *label, GError **error);
 void layout_free(struct layout *layout);
 SCOPED_DEFINE(layout, layout_free)
 

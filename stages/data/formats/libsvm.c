@@ -1,6 +1,6 @@
 /* Reads LIBSVM text: on each line a label, and then INDEX:VALUE for each value that is not zero. */
 #include "stages/data/formats/number.h"
-#include "stages/data/formats/table.h"
+#include "stages/data/formats/sheet.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #define BLANKS " \t"
 
 struct reader {
-    struct table *table;
+    struct sheet *sheet;
     int64_t line;
     double *values;             /* by index */
     bool zero_seen, words_seen; /* the index 0, and labels that are words */
@@ -28,7 +28,7 @@ static char *scan_pair(char *at, int64_t *index, double *value)
 {
     char *start = at;
     for (*index = 0; (unsigned)(*at - '0') < 10; at++)
-        *index = MIN(*index, TABLE_COLUMNS_LIMIT) * 10 + (*at - '0');
+        *index = MIN(*index, SHEET_COLUMNS_LIMIT) * 10 + (*at - '0');
     if (at == start || *at++ != ':')
         return NULL;
     char *end = (char *)number_scan(at, '.', value);
@@ -47,13 +47,13 @@ static bool read_pairs(struct reader *reader, char *at, int64_t *count, GError *
         int64_t index;
         double value;
         char *end = scan_pair(at, &index, &value);
-        if (!end || index < *count || index > TABLE_COLUMNS_LIMIT) {
+        if (!end || index < *count || index > SHEET_COLUMNS_LIMIT) {
             at[strcspn(at, BLANKS)] = '\0';
-            return table_fail(reader->table, reader->line, error, "'%.40s' %s", at,
+            return sheet_fail(reader->sheet, reader->line, error, "'%.40s' %s", at,
                               !end ? "is not INDEX:VALUE, as LIBSVM text needs; is the line cut short?"
                               : index < *count
                                   ? "is out of order: the indices on a line must rise"
-                                  : "has an index above the limit of " G_STRINGIFY(TABLE_COLUMNS_LIMIT));
+                                  : "has an index above the limit of " G_STRINGIFY(SHEET_COLUMNS_LIMIT));
         }
         while (*count < index)
             reader->values[(*count)++] = 0;
@@ -77,17 +77,17 @@ static bool read_line(struct reader *reader, char *line, GError **error)
         pairs = skip_blanks(label + length);
         label[length] = '\0';
         if (strchr(label, ','))
-            return table_fail(reader->table, reader->line, error,
+            return sheet_fail(reader->sheet, reader->line, error,
                               "'%.40s' is several labels, but a row belongs to one class", label);
         /* A row of zeros is a label alone, but a word alone is more likely a stray line. */
         if (!*pairs && !number_parse(label, '.', &(double){0}) && !reader->words_seen)
-            return table_fail(reader->table, reader->line, error, "'%.40s' is not a row of LIBSVM text",
+            return sheet_fail(reader->sheet, reader->line, error, "'%.40s' is not a row of LIBSVM text",
                               label);
         reader->words_seen |= g_ascii_isalpha(*label);
     }
     int64_t count = 0;
     return read_pairs(reader, pairs, &count, error) &&
-           table_add_row(reader->table, reader->line, reader->values, count, label, error);
+           sheet_add_row(reader->sheet, reader->line, reader->values, count, label, error);
 }
 
 /* Reads the whole lines of the text, and leaves the rest in it. */
@@ -96,7 +96,7 @@ static bool read_lines(struct reader *reader, GString *text, size_t fresh, GErro
     char *line = text->str, *stop = text->str + text->len;
     for (char *end = stop - fresh; (end += strcspn(end, "\r\n")) < stop; line = ++end) {
         if (!*end)
-            return table_fail(reader->table, reader->line, error,
+            return sheet_fail(reader->sheet, reader->line, error,
                               "the file is damaged: it holds a zero byte");
         bool second_half = *end == '\n' && reader->after_return && end == line;
         reader->after_return = *end == '\r';
@@ -109,24 +109,24 @@ static bool read_lines(struct reader *reader, GString *text, size_t fresh, GErro
     return true;
 }
 
-bool libsvm_read(struct table *table, GError **error)
+bool libsvm_read(struct sheet *sheet, GError **error)
 {
-    const struct file *file = table->file;
-    g_autofree double *values = g_new(double, TABLE_COLUMNS_LIMIT + 1);
-    struct reader reader = {.table = table, .line = 1, .values = values};
+    const struct file *file = sheet->file;
+    g_autofree double *values = g_new(double, SHEET_COLUMNS_LIMIT + 1);
+    struct reader reader = {.sheet = sheet, .line = 1, .values = values};
     g_autoptr(GString) text = g_string_new(NULL);
-    for (int64_t offset = file->text_start; offset < table->limit; offset += BLOCK_BYTES) {
-        size_t kept = text->len, fresh = (size_t)MIN(BLOCK_BYTES, table->limit - offset);
+    for (int64_t offset = file->text_start; offset < sheet->limit; offset += BLOCK_BYTES) {
+        size_t kept = text->len, fresh = (size_t)MIN(BLOCK_BYTES, sheet->limit - offset);
         g_string_set_size(text, kept + fresh);
         if (!file_read(file, offset, (int64_t)fresh, text->str + kept, error) ||
             !read_lines(&reader, text, fresh, error))
             return false;
     }
-    if (table->limit == file->size && !read_line(&reader, text->str, error))
+    if (sheet->limit == file->size && !read_line(&reader, text->str, error))
         return false;
     /* Indices start at 1, but scikit-learn starts them at 0. */
-    table->header.sparse = true;
-    table->header.from_zero = reader.zero_seen;
-    table->unused_columns = !reader.zero_seen && table->header.columns > 0;
+    sheet->header.sparse = true;
+    sheet->header.from_zero = reader.zero_seen;
+    sheet->unused_columns = !reader.zero_seen && sheet->header.columns > 0;
     return true;
 }

@@ -3,7 +3,7 @@
  *   msaflow-convert samples.csv data.h5 [LABEL]
  *
  * LABEL is the name or the number of the column that holds the classes. */
-#include "stages/data/formats/table.h"
+#include "stages/data/formats/sheet.h"
 
 #include <unistd.h>
 
@@ -17,10 +17,10 @@ static bool convert(const char *input, const char *output, const char *label, GE
                           input);
     if (access(output, F_OK) == 0)
         return error_fail(error, "%s: the file exists already; remove it, or name another", output);
-    scoped(table) *table = table_read(file, label, output, error);
-    if (!table)
+    scoped(sheet) *sheet = sheet_read(file, label, output, error);
+    if (!sheet)
         return false;
-    if (table_write(table, error))
+    if (sheet_write(sheet, error))
         return true;
     unlink(output);
     return false;

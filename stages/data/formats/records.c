@@ -7,7 +7,7 @@
 #define BLOCK_BYTES (1 << 16)
 
 struct splitter {
-    const struct table *table;
+    const struct sheet *sheet;
     char separator;
     record_visitor *visit;
     void *state;
@@ -78,15 +78,15 @@ static bool split_block(struct splitter *splitter, struct csv_parser *parser, ch
     if (splitter->stopped)
         return false;
     return (parsed && !zero) ||
-           table_fail(splitter->table, splitter->line, &splitter->error, "%s",
+           sheet_fail(splitter->sheet, splitter->line, &splitter->error, "%s",
                       parsed ? "the file is damaged: it holds a zero byte" : csv_strerror(csv_error(parser)));
 }
 
-bool records_read(const struct table *table, char separator, record_visitor *visit, void *state,
+bool records_read(const struct sheet *sheet, char separator, record_visitor *visit, void *state,
                   GError **error)
 {
     struct splitter splitter = {
-        .table = table, .separator = separator, .visit = visit, .state = state, .line = 1};
+        .sheet = sheet, .separator = separator, .visit = visit, .state = state, .line = 1};
     struct csv_parser parser;
     csv_init(&parser, CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)separator);
@@ -94,12 +94,12 @@ bool records_read(const struct table *table, char separator, record_visitor *vis
     g_autofree char *block = g_malloc(BLOCK_BYTES);
     bool going = true;
     /* Blocks start small, since a look at the first few records is often all that is wanted. */
-    for (int64_t offset = table->file->text_start, size; going && offset < table->limit; offset += size) {
-        size = MIN(CLAMP(offset, 4096, BLOCK_BYTES), table->limit - offset);
-        going = file_read(table->file, offset, size, block, &splitter.error) &&
+    for (int64_t offset = sheet->file->text_start, size; going && offset < sheet->limit; offset += size) {
+        size = MIN(CLAMP(offset, 4096, BLOCK_BYTES), sheet->limit - offset);
+        going = file_read(sheet->file, offset, size, block, &splitter.error) &&
                 split_block(&splitter, &parser, block, (size_t)size);
     }
-    if (going && table->limit == table->file->size)
+    if (going && sheet->limit == sheet->file->size)
         csv_fini(&parser, end_cell, end_record, &splitter);
     csv_free(&parser);
     g_free(splitter.text);
