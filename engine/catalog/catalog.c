@@ -12,14 +12,16 @@
 /* The columns of `attempt` and `artifact` are in the order of their tables of fields. Paths inside the work
  * folder are relative to it, so that it can be moved. */
 static const char schema[] =
-    "CREATE TABLE run (id INTEGER PRIMARY KEY AUTOINCREMENT, workflow TEXT, file TEXT, site TEXT, folder "
+    "CREATE TABLE run (id INTEGER PRIMARY KEY, workflow TEXT, file TEXT, site TEXT, folder "
     "TEXT,"
     " workdir TEXT, assignments TEXT, forced TEXT, state TEXT, message TEXT, started REAL, ended REAL);"
     /* One engine's part of a run. Until it is closed, its workers' journals may hold more than we do. */
     "CREATE TABLE leg (run INTEGER, number INTEGER, host TEXT, process INTEGER, started REAL, workflow TEXT,"
     " closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
     "CREATE TABLE stage (run INTEGER, name TEXT, position INTEGER, swept TEXT, metric TEXT, complete INTEGER,"
-    " message TEXT, PRIMARY KEY (run, name)) WITHOUT ROWID;"
+    " message TEXT, modules TEXT, tasks INTEGER, done INTEGER, reused INTEGER, running INTEGER, failed "
+    "INTEGER,"
+    " skipped INTEGER, PRIMARY KEY (run, name)) WITHOUT ROWID;"
     "CREATE TABLE task (run INTEGER, stage TEXT, member INTEGER, state TEXT, params TEXT, attempt TEXT,"
     " reused INTEGER, best INTEGER, mean REAL, deviation REAL, count INTEGER, message TEXT,"
     " PRIMARY KEY (run, stage, member)) WITHOUT ROWID;"

@@ -4,7 +4,9 @@
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SELECT_RUNS                                                                                          \
@@ -126,16 +128,23 @@ GPtrArray *runs_list(struct catalog *catalog)
     return runs;
 }
 
-/* An id whose folder is there already belongs to a catalog that was lost. Its files are left alone. */
-static int64_t next_id(struct catalog *catalog)
+/* Making its folder claims an id. One that is there belongs to a run that is starting, or to a lost catalog.
+ */
+static bool claim_id(struct catalog *catalog, struct run *run, GError **error)
 {
-    int64_t id = catalog_integer(
-        catalog, catalog_query(catalog, "SELECT seq FROM sqlite_sequence WHERE name = 'run'", ""));
+    int64_t id = catalog_integer(catalog, catalog_query(catalog, "SELECT max(id) FROM run", ""));
     for (;;) {
-        g_autofree char *path = lock_path(catalog, ++id);
-        if (access(path, F_OK) != 0)
-            return id;
+        g_autofree char *path = lock_path(catalog, ++id), *folder = g_path_get_dirname(path);
+        if (!folder_make_above(folder, error))
+            return false;
+        if (mkdir(folder, 0777) == 0)
+            break;
+        if (errno != EEXIST)
+            return error_system(error, folder, "make the folder");
     }
+    run->id = id;
+    run->started = real_time();
+    return true;
 }
 
 static bool refuse_live_run(struct catalog *catalog, const struct run *run, GError **error)
@@ -150,34 +159,36 @@ static bool refuse_live_run(struct catalog *catalog, const struct run *run, GErr
     return error_fail(error, "run %" G_GINT64_FORMAT " is still running%s", run->id, owner ? owner : "");
 }
 
-bool run_take(struct catalog *catalog, struct run *run, const struct workflow *workflow, GError **error)
+bool run_take(struct catalog *catalog, struct run *run, GError **error)
 {
-    if (!run->id) {
-        run->id = next_id(catalog);
-        run->started = real_time();
-    }
+    if (!run->id && !claim_id(catalog, run, error))
+        return false;
     g_autofree char *path = lock_path(catalog, run->id);
     if (!folder_make_above(path, error))
         return false;
     run->lock = lock_take(path, error);
     if (run->lock < 0)
         return !*error && refuse_live_run(catalog, run, error);
+    run->leg =
+        1 + catalog_integer(
+                catalog, catalog_query(catalog, "SELECT max(number) FROM leg WHERE run = ?", "i", run->id));
+    return catalog_check(catalog, error);
+}
+
+void run_begin(struct catalog *catalog, const struct run *run, const struct workflow *workflow)
+{
     g_autofree char *assignments = join_words(run->assignments), *forced = join_words(run->forced);
     catalog_execute(catalog, "REPLACE INTO run VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', NULL, ?, 0)",
                     "itttttttf", run->id, workflow->name, run->file, run->site, run->folder,
                     catalog_workdir(catalog), assignments, forced, run->started);
-    run->leg =
-        1 + catalog_integer(
-                catalog, catalog_query(catalog, "SELECT max(number) FROM leg WHERE run = ?", "i", run->id));
     catalog_execute(catalog, "INSERT INTO leg VALUES (?, ?, ?, ?, ?, ?, 0)", "iitift", run->id, run->leg,
                     g_get_host_name(), (int64_t)getpid(), real_time(), workflow->text);
     /* The workflow may have changed. Its attempts stay, and are found again by their keys. */
     catalog_execute(catalog, "DELETE FROM stage WHERE run = ?", "i", run->id);
     catalog_execute(catalog, "DELETE FROM task WHERE run = ?", "i", run->id);
-    return catalog_check(catalog, error);
 }
 
-void run_end(struct catalog *catalog, struct run *run, const char *state, const char *message)
+void run_end(struct catalog *catalog, const struct run *run, const char *state, const char *message)
 {
     catalog_execute(catalog, "UPDATE run SET state = ?, message = ?, ended = ? WHERE id = ?", "ttfi", state,
                     message, real_time(), run->id);

@@ -33,10 +33,12 @@ struct run *run_find(struct catalog *catalog, const char *id, GError **error);
 /* Newest first. */
 GPtrArray *runs_list(struct catalog *catalog);
 
-/* Makes this process the engine of the run, which is added if it has no id. Within a transaction. */
-bool run_take(struct catalog *catalog, struct run *run, const struct workflow *workflow, GError **error);
+/* Makes this process the engine of the run, which gets an id if it has none. The catalog is not written yet.
+ */
+bool run_take(struct catalog *catalog, struct run *run, GError **error);
 
-/* Within a transaction. `message` may be NULL. */
-void run_end(struct catalog *catalog, struct run *run, const char *state, const char *message);
+/* Each within a transaction. `message` may be NULL. */
+void run_begin(struct catalog *catalog, const struct run *run, const struct workflow *workflow);
+void run_end(struct catalog *catalog, const struct run *run, const char *state, const char *message);
 
 bool run_is_live(const struct catalog *catalog, int64_t id);

@@ -162,13 +162,16 @@ static bool is_intact(struct store *store, struct attempt *attempt)
 
 struct attempt *store_find_result(struct store *store, struct digest key, int64_t run)
 {
-    static const struct field fields[] = {
-        FIELD(attempt, folder, TEXT), FIELD(attempt, run, INTEGER), FIELD(attempt, metrics, TEXT), {0}};
+    static const struct field fields[] = {FIELD(attempt, folder, TEXT),
+                                          FIELD(attempt, run, INTEGER),
+                                          FIELD(attempt, module, TEXT),
+                                          FIELD(attempt, metrics, TEXT),
+                                          {0}};
     if (store->empty)
         return NULL;
     sqlite3_stmt *rows =
         catalog_query(store->catalog,
-                      "SELECT id, folder, run, metrics FROM attempt WHERE key = ?1 AND outcome = ?2"
+                      "SELECT id, folder, run, module, metrics FROM attempt WHERE key = ?1 AND outcome = ?2"
                       " AND NOT retired AND (?3 = 0 OR run = ?3) ORDER BY id",
                       "dii", &key, (int64_t)OUTCOME_DONE, run);
     while (catalog_step(store->catalog, rows)) {

@@ -24,7 +24,7 @@ unsigned store_generation(struct store *store);
 void store_distrust(struct store *store);
 
 /* The first result recorded for the key whose outputs are intact, or NULL. It has only its folder, run,
- * metrics and outputs. With a run other than 0, only that run's results count. */
+ * module, metrics and outputs. With a run other than 0, only that run's results count. */
 struct attempt *store_find_result(struct store *store, struct digest key, int64_t run);
 
 /* The attempt with this folder, without its inputs; or NULL. */

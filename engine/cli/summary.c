@@ -89,7 +89,7 @@ void summary_tasks(const struct workspace *workspace, const char *stage, enum ta
 static json_t *split_words(const char *text)
 {
     json_t *words = json_array();
-    g_auto(GStrv) parts = g_strsplit_set(text ? text : "", " ,", -1);
+    g_auto(GStrv) parts = g_strsplit(text ? text : "", " ", -1);
     for (char **part = parts; *part; part++)
         json_array_append_new(words, json_text(*part));
     return words;
@@ -132,24 +132,6 @@ json_t *summary_run(const struct run *run)
                      json_text(run->message));
 }
 
-static void count_tasks(const struct workspace *workspace, json_t *stage)
-{
-    static const char *const counts[] = {"tasks", "done", "reused", "running", "failed", "skipped"};
-    sqlite3_stmt *row = catalog_query(
-        workspace->catalog,
-        "SELECT count(*), sum(state = 'done'), sum(reused), sum(state = 'running'), sum(state = 'failed'),"
-        " sum(state = 'skipped'), group_concat(DISTINCT module) FROM task LEFT JOIN attempt ON folder = "
-        "task.attempt"
-        " WHERE task.run = ? AND task.stage = ?",
-        "it", workspace->run->id, json_get_text(stage, "name"));
-    if (!catalog_step(workspace->catalog, row))
-        return;
-    for (int i = 0; i < (int)G_N_ELEMENTS(counts); i++)
-        json_object_set_new(stage, counts[i], json_integer(sqlite3_column_int64(row, i)));
-    json_object_set_new(stage, "modules", split_words(column_text(row, G_N_ELEMENTS(counts))));
-    sqlite3_reset(row);
-}
-
 static const char *state_of_stage(const struct run *run, const json_t *stage, bool complete)
 {
     if (*json_get_text(stage, "message"))
@@ -170,19 +152,25 @@ json_t *summary_status(const struct workspace *workspace)
 {
     const struct run *run = workspace->run;
     json_t *stages = json_array();
-    sqlite3_stmt *rows = catalog_query(
-        workspace->catalog,
-        "SELECT name, swept, message, complete FROM stage WHERE run = ? ORDER BY position", "i", run->id);
+    sqlite3_stmt *rows =
+        catalog_query(workspace->catalog,
+                      "SELECT name, swept, message, complete, metric, modules, tasks, done, reused, running, "
+                      "failed, skipped FROM stage WHERE run = ? ORDER BY position",
+                      "i", run->id);
     while (catalog_step(workspace->catalog, rows)) {
         json_t *stage = json_pack("{ss so so s[]}", "name", column_text(rows, 0), "swept",
                                   split_words(column_text(rows, 1)), "message",
                                   json_text(column_text(rows, 2)), "results");
-        count_tasks(workspace, stage);
+        json_object_set_new(stage, "modules", split_words(column_text(rows, 5)));
+        for (int i = 6; i < sqlite3_column_count(rows); i++)
+            json_object_set_new(stage, sqlite3_column_name(rows, i),
+                                json_integer(sqlite3_column_int64(rows, i)));
         json_object_set_new(stage, "state",
                             json_string(state_of_stage(run, stage, sqlite3_column_int(rows, 3))));
-        summary_tasks(workspace, column_text(rows, 0),
-                      json_get_integer(stage, "tasks") == 1 ? TASKS_ALL : TASKS_BEST, MAX_WINNERS,
-                      append_task, json_object_get(stage, "results"));
+        bool alone = json_get_integer(stage, "tasks") == 1;
+        if (alone || column_text(rows, 4))
+            summary_tasks(workspace, column_text(rows, 0), alone ? TASKS_ALL : TASKS_BEST, MAX_WINNERS,
+                          append_task, json_object_get(stage, "results"));
         json_array_append_new(stages, stage);
     }
     json_t *status = summary_run(run);

@@ -21,6 +21,7 @@ struct graph *graph_new(const struct workflow *workflow, struct store *store, co
         struct family *family = &graph->families[i];
         const struct stage *stage = family->stage = workflow->stages[i];
         family->dependants = g_ptr_array_new();
+        family->changed = true;
         family->bonds = g_new0(struct bond, stage->link_count);
         for (size_t j = 0; j < stage->link_count; j++) {
             struct family *source = &graph->families[stage->links[j].source->index];
@@ -53,6 +54,7 @@ void family_clear(struct family *family)
     for (size_t i = 0; i < family->stage->link_count; i++)
         bond_clear(&family->bonds[i]);
     g_queue_clear(&family->ready);
+    g_slist_free(family->modules);
     g_clear_pointer(&family->texts, g_ptr_array_unref);
     g_clear_pointer(&family->dependants, g_ptr_array_unref);
     g_clear_pointer(&family->candidates, partition_free);
@@ -167,6 +169,7 @@ bool graph_grow(struct graph *graph)
         struct family *family = &graph->families[i];
         if (!can_expand(family))
             continue;
+        family->changed = true;
         for (size_t j = 0; j < family->stage->link_count; j++)
             bond_prepare(&family->bonds[j]);
         g_autoptr(GError) error = NULL;
@@ -258,6 +261,7 @@ void task_share_result(struct task *task, const struct task *twin)
     if (!twin->result)
         return;
     task->attempt = g_strdup(twin->attempt);
+    task->module = twin->module;
     task->result = g_malloc(sizeof *task->result + stage->output_count * sizeof(struct stored));
     task->result->metrics = g_strdup(twin->result->metrics);
     for (size_t i = 0; i < stage->output_count; i++)

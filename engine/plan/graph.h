@@ -35,6 +35,7 @@ struct task {
     uint8_t stale;    /* attempts whose inputs changed under them */
     int32_t attempts, failures;
     struct digest key;
+    const char *module;        /* interned */
     char *attempt;             /* the folder of its latest attempt, or of the one that it reuses */
     struct result *result;     /* in a forecast, NULL for a task that would have to run */
     struct estimate *estimate; /* of a built-in stage, once its inputs are known */
@@ -70,7 +71,9 @@ struct family {
     GQueue ready;              /* the run loop's, as are the following */
     int depth;
     double mean_seconds;
-    int recorded;
+    GSList *modules;     /* where its tasks ran: interned names */
+    bool changed;        /* since the catalog was told */
+    bool listed, scored; /* the catalog has its tasks, and their scores */
     bool published;
 };
 

@@ -97,7 +97,9 @@ void engine_move(struct engine *engine, struct task *task, enum task_state state
         return;
     if (!task->changed && !engine->graph->forecast)
         g_ptr_array_add(engine->changed, task);
-    task->changed = true;
+    task->changed = family->changed = true;
+    if (task->module && !g_slist_find(family->modules, task->module))
+        family->modules = g_slist_append(family->modules, (void *)task->module);
     if (task_is_settled(task))
         graph_settle(engine->graph, task);
     if (engine->observe)
@@ -124,6 +126,7 @@ static void take_result(struct engine *engine, struct task *task, const struct a
 {
     task_clear_result(task);
     task->attempt = g_strdup(attempt->folder);
+    task->module = g_intern_string(attempt->module);
     task->result = result_new(task->family->stage, attempt);
     engine_move(engine, task, TASK_DONE);
 }

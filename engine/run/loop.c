@@ -4,7 +4,6 @@
 #include "engine/run/adoption.h"
 #include "engine/run/forecast.h"
 #include "engine/run/launch.h"
-#include "engine/run/publish.h"
 #include "engine/run/record.h"
 #include "schedulers/scheduler.h"
 
@@ -28,10 +27,9 @@ struct flight {
 };
 
 struct loop {
-    const struct project *project;
     const struct watcher *watcher;
     struct engine *engine;
-    struct adoption *adoption;
+    struct record record;
     struct scheduler *scheduler;
     GHashTable *flights; /* by folder */
     uint64_t launches;
@@ -79,6 +77,7 @@ static void start(void *context, struct task *task, struct reservation *reservat
     struct flight *flight = g_new(struct flight, 1);
     *flight = (struct flight){task, worker};
     g_hash_table_insert(loop->flights, g_strdup(task->attempt), flight);
+    task->module = g_intern_string(reservation->module->name);
     g_queue_push_tail(&reservation->tasks, task);
     engine_move(loop->engine, task, TASK_RUNNING);
 }
@@ -130,7 +129,7 @@ static void lose_worker(struct loop *loop, size_t worker, const char *cause)
             g_hash_table_iter_remove(&flights);
         }
     if (!loop->error)
-        adoption_add(loop->adoption, engine->run->id, engine->run->leg, worker, &loop->error);
+        adoption_add(loop->record.adoption, engine->run->id, engine->run->leg, worker, &loop->error);
 }
 
 static void receive(void *context, size_t worker, struct message *message)
@@ -163,18 +162,9 @@ static void receive(void *context, size_t worker, struct message *message)
     }
 }
 
-static void write_changes(struct loop *loop)
-{
-    store_write(loop->engine->store);
-    adoption_write(loop->adoption);
-    record_changes(loop->engine);
-}
-
 static bool save(struct loop *loop, GError **error)
 {
-    catalog_begin_writing(loop->engine->catalog);
-    write_changes(loop);
-    bool saved = catalog_commit(loop->engine->catalog, error);
+    bool saved = record_save(&loop->record, error);
     loop->saved = now_of(loop);
     return saved;
 }
@@ -184,26 +174,12 @@ static bool follow_adopted(struct loop *loop, GError **error)
 {
     struct engine *engine = loop->engine;
     bool news;
-    if (!adoption_read(loop->adoption, &news, error) || (news && !save(loop, error)))
+    if (!adoption_read(loop->record.adoption, &news, error) || (news && !save(loop, error)))
         return false;
     for (guint i = engine->adopters->len; i-- > 0;) {
         struct task *task = engine->adopters->pdata[i];
         if (!g_hash_table_contains(engine->adopted, &task->key))
             engine_recall(engine, g_ptr_array_remove_index_fast(engine->adopters, i));
-    }
-    return true;
-}
-
-static bool publish(struct loop *loop, bool all, GError **error)
-{
-    struct graph *graph = loop->engine->graph;
-    for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
-         family++) {
-        if (family->published || !(all || family->complete))
-            continue;
-        family->published = true;
-        if (!publish_family(graph, family, error))
-            return false;
     }
     return true;
 }
@@ -233,7 +209,10 @@ static bool advance(struct loop *loop, GError **error)
 {
     struct engine *engine = loop->engine;
     do {
-        if (!engine_settle(engine, error) || (store_has_retirements(engine->store) && !save(loop, error)))
+        if (!engine_settle(engine, error))
+            return false;
+        bool must_save = !loop->record.begun || store_has_retirements(engine->store);
+        if (engine->queues->len && must_save && !save(loop, error))
             return false;
         engine_dispatch(engine, now_of(loop), start, loop);
         send_ahead(loop);
@@ -253,8 +232,7 @@ static bool drive(struct loop *loop, GError **error)
         if (now - ticked >= TICK_SECONDS) {
             ticked = now;
             loop->watcher->tick(loop->watcher->context, engine->graph);
-            bool due = now - loop->saved >= SAVE_SECONDS && record_has_changes(engine);
-            if (due && (!publish(loop, false, error) || !save(loop, error)))
+            if (now - loop->saved >= SAVE_SECONDS && record_has_changes(&loop->record) && !save(loop, error))
                 return false;
         }
         loop->scheduler->kind->wait(loop->scheduler, TICK_SECONDS);
@@ -262,31 +240,6 @@ static bool drive(struct loop *loop, GError **error)
             return error_fail(error, "%s", loop->error->message);
     }
     return true;
-}
-
-static bool finish(struct loop *loop, const GError *trouble, GError **error)
-{
-    struct engine *engine = loop->engine;
-    struct run *run = loop->project->run;
-    g_autoptr(GError) unpublished = NULL;
-    if (!publish(loop, true, &unpublished) && !trouble)
-        trouble = unpublished;
-    bool done = !trouble;
-    for (size_t i = 0; i < engine->graph->workflow->stage_count; i++)
-        done &= engine->graph->families[i].complete && !engine->graph->families[i].message;
-    catalog_begin_writing(engine->catalog);
-    write_changes(loop);
-    run_end(engine->catalog, run,
-            done            ? "done"
-            : loop->stopped ? "interrupted"
-                            : "failed",
-            trouble ? trouble->message
-            : done  ? NULL
-                    : loop->loss);
-    if (!loop->loss && g_hash_table_size(loop->flights) == 0)
-        leg_close(engine->catalog, run->id, run->leg);
-    loop->watcher->tick(loop->watcher->context, engine->graph);
-    return catalog_commit(engine->catalog, error);
 }
 
 /* A reader that leaves, as `| head` does, must not end the run. Nor must a hang-up under nohup. */
@@ -318,11 +271,10 @@ static bool begin(const struct project *project, struct adoption *adoption, GErr
     bool news;
     if (!adoption_read(adoption, &news, error) || (news && !store_save(project->store, error)))
         return false;
-    bool admitted = forecast_admit(project, error);
-    catalog_begin_writing(project->catalog);
-    admitted = admitted && run_take(project->catalog, project->run, project->workflow, error);
-    store_write(project->store);
-    return catalog_commit(project->catalog, admitted ? error : NULL) && admitted;
+    if (forecast_admit(project, error))
+        return run_take(project->catalog, project->run, error);
+    store_save(project->store, NULL);
+    return false;
 }
 
 bool loop_run(const struct project *project, const struct watcher *watcher, GError **error)
@@ -332,18 +284,25 @@ bool loop_run(const struct project *project, const struct watcher *watcher, GErr
         return false;
     scoped(engine) *engine = engine_new(project, false);
     g_autoptr(GHashTable) flights = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    struct loop loop = {project, watcher, engine, adoption, .flights = flights, .signals = watch_signals()};
+    struct loop loop = {
+        watcher, engine, {engine, adoption, false}, .flights = flights, .signals = watch_signals()};
     engine->adopted = adoption_running(adoption);
     engine->observe = observe;
     engine->context = &loop;
     g_autofree char *files = leg_files(project->run->id, project->run->leg);
     loop.scheduler = scheduler_open(&(struct scheduler_settings){
         project->site, catalog_workdir(project->catalog), files, loop.signals, receive, &loop});
-    /* The first save comes soon, for `status`, but a run that is over sooner needs only its last. */
-    loop.saved = now_of(&loop) - SAVE_SECONDS + TICK_SECONDS;
+
     g_autoptr(GError) trouble = NULL;
-    drive(&loop, &trouble);
-    bool recorded = finish(&loop, trouble, error);
+    /* Examining finds the forecast's analyses, and misses what it retired, only once they are in the catalog.
+     */
+    if (!store_has_changes(project->store) || save(&loop, &trouble))
+        drive(&loop, &trouble);
+    struct ending ending = {.stopped = loop.stopped > 0,
+                            .tidy = !loop.loss && g_hash_table_size(flights) == 0,
+                            .trouble = trouble ? trouble->message : NULL,
+                            .loss = loop.loss};
+    bool recorded = record_end(&loop.record, ending, error);
     scheduler_close(loop.scheduler);
     close(loop.signals);
     g_clear_error(&loop.error);

@@ -7,7 +7,7 @@
 struct watcher {
     void (*task)(void *context, const struct graph *graph,
                  const struct task *task);                  /* its state has changed */
-    void (*tick)(void *context, const struct graph *graph); /* several times a second, and at the end */
+    void (*tick)(void *context, const struct graph *graph); /* several times a second */
     void (*notice)(void *context, const char *text);
     void *context;
 };

@@ -80,7 +80,7 @@ static bool write_table(const struct graph *graph, const struct family *family, 
     return folder_make(folder, error) && file_write(path, table, error);
 }
 
-bool publish_family(const struct graph *graph, const struct family *family, GError **error)
+static bool publish_family(const struct graph *graph, const struct family *family, GError **error)
 {
     const struct stage *stage = family->stage;
     g_autoptr(GHashTable) links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -110,4 +110,17 @@ bool publish_family(const struct graph *graph, const struct family *family, GErr
     for (size_t i = 0; !stage->axis_count && i < stage->output_count; i++)
         has_table &= strcmp(stage->outputs[i].file, TABLE_FILE) != 0;
     return !has_table || write_table(graph, family, folder, error);
+}
+
+bool publish_graph(struct graph *graph, bool all, GError **error)
+{
+    for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
+         family++) {
+        if (family->published || !(all || family->complete))
+            continue;
+        family->published = true;
+        if (!publish_family(graph, family, error))
+            return false;
+    }
+    return true;
 }

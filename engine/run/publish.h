@@ -3,5 +3,6 @@
 
 #include "engine/plan/graph.h"
 
-/* Makes the stage's folder show this run's results, and no others. Files that a user put there are kept. */
-bool publish_family(const struct graph *graph, const struct family *family, GError **error);
+/* Makes the folders of the complete stages, or of all, show this run's results and no others. Each stage is
+ * published once. Files that a user put there are kept. */
+bool publish_graph(struct graph *graph, bool all, GError **error);

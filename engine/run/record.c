@@ -1,19 +1,10 @@
-/* The tables of stages and tasks. */
+/* Writes the tables of stages and tasks, and how a run ended. */
 #include "engine/run/record.h"
 
 #include "engine/plan/evaluate.h"
+#include "engine/run/publish.h"
 
 #include <math.h>
-
-/* How far a family had got when its row was last written. */
-enum { RECORDED_NOTHING, RECORDED_WAITING, RECORDED_EXPANDED, RECORDED_ENDED };
-
-static int progress_of(const struct family *family)
-{
-    return family->complete || family->message ? RECORDED_ENDED
-           : family->expanded                  ? RECORDED_EXPANDED
-                                               : RECORDED_WAITING;
-}
 
 static void set_text(json_t *object, const char *name, const char *text)
 {
@@ -63,23 +54,38 @@ static void write_stage(struct engine *engine, struct family *family)
 {
     const struct stage *stage = family->stage;
     g_autoptr(GString) swept = g_string_new(NULL);
+    g_autoptr(GString) modules = g_string_new(NULL);
     for (size_t i = 0; i < stage->axis_count; i++)
         g_string_append_printf(swept, "%s%s", i ? " " : "", stage->axes[i].name);
-    catalog_execute(engine->catalog, "REPLACE INTO stage VALUES (?, ?, ?, ?, ?, ?, ?)", "itittit",
-                    engine->run->id, stage->name, (int64_t)stage->index, swept->str, stage->metric,
-                    (int64_t)family->complete, family->message);
+    for (const GSList *module = family->modules; module; module = module->next)
+        g_string_append_printf(modules, "%s%s", modules->len ? " " : "", (const char *)module->data);
+    const uint32_t *counts = family->counts;
+    catalog_execute(engine->catalog, "REPLACE INTO stage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "itittittiiiiii", engine->run->id, stage->name, (int64_t)stage->index, swept->str,
+                    stage->metric, (int64_t)family->complete, family->message, modules->str,
+                    (int64_t)family->count, (int64_t)counts[TASK_DONE], (int64_t)family->reused,
+                    (int64_t)counts[TASK_RUNNING], (int64_t)counts[TASK_FAILED],
+                    (int64_t)counts[TASK_SKIPPED]);
     /* Every task is new, or has a new score. */
-    for (uint32_t i = 0; (family->recorded < RECORDED_EXPANDED || family->scores) && i < family->count; i++)
+    for (uint32_t i = 0; (!family->listed || (family->scores && !family->scored)) && i < family->count; i++)
         write_task(engine, &family->tasks[i]);
-    family->recorded = progress_of(family);
+    family->listed = family->expanded;
+    family->scored = family->scores;
+    family->changed = false;
 }
 
-void record_changes(struct engine *engine)
+static void write_changes(struct record *record)
 {
+    struct engine *engine = record->engine;
     struct graph *graph = engine->graph;
+    if (!record->begun)
+        run_begin(engine->catalog, engine->run, graph->workflow);
+    record->begun = true;
+    store_write(engine->store);
+    adoption_write(record->adoption);
     for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
          family++)
-        if (family->recorded != progress_of(family))
+        if (family->changed)
             write_stage(engine, family);
     for (guint i = 0; i < engine->changed->len; i++)
         if (((struct task *)engine->changed->pdata[i])->changed)
@@ -87,7 +93,43 @@ void record_changes(struct engine *engine)
     g_ptr_array_set_size(engine->changed, 0);
 }
 
-bool record_has_changes(const struct engine *engine)
+bool record_has_changes(const struct record *record)
 {
-    return engine->changed->len > 0 || store_has_changes(engine->store);
+    return record->engine->changed->len > 0 || store_has_changes(record->engine->store);
+}
+
+bool record_save(struct record *record, GError **error)
+{
+    if (!publish_graph(record->engine->graph, false, error))
+        return false;
+    catalog_begin_writing(record->engine->catalog);
+    write_changes(record);
+    return catalog_commit(record->engine->catalog, error);
+}
+
+static void *publish_all(void *graph)
+{
+    GError *error = NULL;
+    publish_graph(graph, true, &error);
+    return error;
+}
+
+bool record_end(struct record *record, struct ending ending, GError **error)
+{
+    struct engine *engine = record->engine;
+    /* The two halves of a run that has nothing to do. */
+    GThread *publisher = g_thread_new("publish", publish_all, engine->graph);
+    catalog_begin_writing(engine->catalog);
+    write_changes(record);
+    g_autoptr(GError) unpublished = g_thread_join(publisher);
+
+    const char *trouble = ending.trouble ? ending.trouble : unpublished ? unpublished->message : NULL;
+    bool done = !trouble;
+    for (size_t i = 0; i < engine->graph->workflow->stage_count; i++)
+        done &= engine->graph->families[i].complete && !engine->graph->families[i].message;
+    const char *state = ending.stopped ? "interrupted" : "failed";
+    run_end(engine->catalog, engine->run, done ? "done" : state, trouble || done ? trouble : ending.loss);
+    if (ending.tidy)
+        leg_close(engine->catalog, engine->run->id, engine->run->leg);
+    return catalog_commit(engine->catalog, error);
 }
