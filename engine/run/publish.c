@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -102,7 +103,7 @@ static bool publish_family(const struct graph *graph, const struct family *famil
         g_autofree char *path = path_join(folder, name);
         struct stat status;
         g_autoptr(GError) problem = NULL;
-        /* What is in the way is the user's own, or another run's. */
+        /* What is in the way is the user's own. */
         if (!link_make(target, path, &problem) && lstat(path, &status) != 0)
             return error_fail(error, "%s", problem->message);
     }
@@ -114,13 +115,20 @@ static bool publish_family(const struct graph *graph, const struct family *famil
 
 bool publish_graph(struct graph *graph, bool all, GError **error)
 {
-    for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
-         family++) {
+    /* Another run of the workflow may be publishing too. */
+    g_autofree char *mark = path_join(store_workdir(graph->store), WORK_FOLDER_MARK);
+    int lock = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (lock < 0)
+        return error_system(error, mark, "open it");
+    bool published = true;
+    for (size_t i = 0; published && i < graph->workflow->stage_count; i++) {
+        struct family *family = &graph->families[i];
         if (family->published || !(all || family->complete))
             continue;
         family->published = true;
-        if (!publish_family(graph, family, error))
-            return false;
+        flock(lock, LOCK_EX);
+        published = publish_family(graph, family, error);
     }
-    return true;
+    close(lock);
+    return published;
 }
