@@ -6,7 +6,7 @@ import clouds
 import numpy as np
 from harness import Row, job, read_labels, require, speed_row
 
-HARD_CASE_SECONDS = 15
+HARD_CASE_SECONDS = 10
 # The dbscan package misses a few neighbours in three dimensions, and many if the cloud is very wide.
 PEER_ERROR_RATE = 0.01
 

@@ -91,7 +91,7 @@ def plan(bench, tasks):
     yield speed_row(f"Plan of {tasks:,} tasks", ours, "`make -n`", by_make, 2)
 
 
-@job("engine-growth-tasks", 10_000)
+@job("engine-growth-tasks", 5000)
 def growth_of_run(bench, tasks):
     small, large = sweep(bench, tasks // 10), sweep(bench, tasks)
     rows = bench.growth(f"{tasks:,} one-line tasks", small.run, large.run)

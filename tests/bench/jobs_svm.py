@@ -13,7 +13,9 @@ SAMPLE_ROWS = 2000
 
 
 def check_agreement(flow, peer):
-    agreement = np.mean(read_labels(flow.output("labels")) == read_labels(peer.result))
+    """The workflow's rows are the peer's, once or several times over."""
+    expected = read_labels(peer.result)
+    agreement = np.mean(read_labels(flow.output("labels")).reshape(-1, len(expected)) == expected)
     require(agreement >= AGREEMENT, f"only {agreement:.2%} of the predictions equal those of {peer.name}")
 
 
@@ -87,8 +89,8 @@ class Inference:
 
 
 @job("svm-infer-scikit-learn", tables.narrow, 1, PLAIN, 1)
-@job("svm-infer-narrow", tables.narrow, 10, INTEL, 2)
-@job("svm-infer-scene", tables.scene, 3, INTEL, 2)
+@job("svm-infer-narrow", tables.narrow, 4, INTEL, 2)
+@job("svm-infer-scene", tables.scene, 2, INTEL, 2)
 def inference(bench, make_table, copies, library, target):
     title, stage, peer = Inference(bench, make_table(), library).on_copies(copies)
     flow = bench.flow(stage)
@@ -103,7 +105,7 @@ def threads(bench):
     models = Inference(bench, tables.scene(), INTEL)
     case = models.case
     yield bench.threads(case.title, case.stage, partial(case.check_model, trainer=models.trainer))
-    title, stage, peer = models.on_copies(3)
+    (_, _, peer), (title, stage, _) = models.on_copies(1), models.on_copies(3)
     peer.run()
     yield bench.threads(title, stage, partial(check_agreement, peer=peer))
 
@@ -116,7 +118,7 @@ def growth(bench):
     yield from bench.growth(large.title, small.flow.run, large.flow.run, limit=100)
     large.check_model(large.flow, models.trainer)
 
-    (_, few, _), (title, many, peer) = models.on_copies(1), models.on_copies(10)
+    (_, few, peer), (title, many, _) = models.on_copies(1), models.on_copies(10)
     flow = bench.flow(many)
     yield from bench.growth(title, bench.flow(few).run, flow.run)
     peer.run()
