@@ -4,10 +4,14 @@
 
 #include <math.h>
 
+json_t *task_metrics(const struct task *task)
+{
+    return task->result && task->result->metrics ? json_loads(task->result->metrics, 0, NULL) : NULL;
+}
+
 json_t *task_metric(const struct task *task, const char *name)
 {
-    json_auto_t *metrics =
-        task->result && task->result->metrics ? json_loads(task->result->metrics, 0, NULL) : NULL;
+    json_auto_t *metrics = task_metrics(task);
     return json_incref(json_object_get(metrics, name));
 }
 
@@ -35,14 +39,15 @@ static struct partition *group_by(const struct family *family, bool contests)
 static void score_candidate(const struct family *family, const uint32_t *members, uint32_t count,
                             struct score *scores)
 {
-    double sum = 0, squares = 0;
+    long double sum = 0; /* so that the same values in another order still tie */
+    double squares = 0;
     uint32_t finite = 0;
     for (uint32_t i = 0; i < count; i++) {
         double value = scores[members[i]].mean = value_of(&family->tasks[members[i]]);
         sum += isfinite(value) ? value : 0;
         finite += isfinite(value) != 0;
     }
-    double mean = finite ? sum / finite : (double)NAN;
+    double mean = finite ? (double)(sum / finite) : (double)NAN;
     for (uint32_t i = 0; i < count; i++)
         squares += isfinite(scores[members[i]].mean) ? pow(scores[members[i]].mean - mean, 2) : 0;
     double deviation = finite > 1 ? sqrt(squares / (finite - 1)) : 0;
@@ -71,10 +76,15 @@ void best_choose(struct family *family, const uint32_t *members, uint32_t count,
                                                                  : mean < scores[leader - 1].mean)))
             g_hash_table_insert(leaders, contest, GUINT_TO_POINTER(members[i] + 1));
     }
+    /* Without a mean, a candidate has several members only where a value is swept twice. */
+    bool averaged = false;
+    for (size_t i = 0; i < family->stage->axis_count; i++)
+        averaged |= family->stage->axes[i].averaged;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t leader = GPOINTER_TO_UINT(
             g_hash_table_lookup(leaders, GUINT_TO_POINTER(family->contests->group_of[members[i]])));
         scores[members[i]].won &=
-            leader && candidates->group_of[leader - 1] == candidates->group_of[members[i]];
+            leader && (averaged ? candidates->group_of[leader - 1] == candidates->group_of[members[i]]
+                                : leader - 1 == members[i]);
     }
 }

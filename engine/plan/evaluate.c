@@ -3,6 +3,7 @@
 
 #include "engine/plan/best.h"
 #include "engine/plan/gather.h"
+#include "workflows/language/problems.h"
 #include "workflows/model/units.h"
 
 #include <math.h>
@@ -106,6 +107,23 @@ static bool add_gathered(struct evaluation *evaluation, struct bond *bond, const
     return true;
 }
 
+static bool report_missing(const struct task *task, const char *name, GError **error)
+{
+    const struct stage *stage = task->family->stage;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (size_t i = 0; i < stage->output_count; i++)
+        g_ptr_array_add(names, (void *)stage->outputs[i].name);
+    json_auto_t *metrics = task_metrics(task);
+    for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at))
+        g_ptr_array_add(names, (void *)json_object_iter_key(at));
+    for (size_t i = 0; i < stage->with.count; i++)
+        g_ptr_array_add(names, (void *)stage->with.items[i].name);
+    g_ptr_array_add(names, NULL);
+    g_autofree char *suggestion = words_suggest(name, (const char *const *)names->pdata);
+    return error_fail(error, "the stage '%s' gave no output, metric or parameter '%s'%s", stage->name, name,
+                      suggestion);
+}
+
 static bool add_parameter(struct evaluation *evaluation, const struct task *task, const char *name,
                           GError **error)
 {
@@ -121,8 +139,7 @@ static bool add_parameter(struct evaluation *evaluation, const struct task *task
     if (parameter && parameter->fallback)
         add_text(evaluation, parameter->fallback);
     else if (task->result)
-        return error_fail(error, "the stage '%s' gave no output, metric or parameter '%s'", stage->name,
-                          name);
+        return report_missing(task, name, error);
     else
         evaluation->unknown = true;
     return true;
@@ -141,13 +158,13 @@ static bool add_scalar(struct evaluation *evaluation, const struct family *sourc
         return add_parameter(evaluation, first, name, error);
     }
     if (members.count > 1 && json_is_number(metric)) {
-        double sum = 0;
+        long double sum = 0;
         for (uint32_t i = 0; i < members.count; i++) {
             json_auto_t *other = task_metric(&source->tasks[members.items[i]], name);
             sum += json_is_number(other) ? json_number_value(other) : (double)NAN;
         }
         json_decref(metric);
-        metric = isfinite(sum) ? json_real(sum / members.count) : json_null();
+        metric = isfinite(sum) ? json_real((double)(sum / members.count)) : json_null();
     }
     g_autoptr(GString) text = g_string_new(NULL);
     metric_append(text, metric);

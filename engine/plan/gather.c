@@ -2,9 +2,9 @@
  * its digest goes into keys. */
 #include "engine/plan/gather.h"
 
+#include "engine/plan/best.h"
 #include "engine/plan/evaluate.h"
 #include "workflows/model/files.h"
-#include "workflows/model/units.h"
 
 #include <string.h>
 
@@ -48,14 +48,13 @@ void gather_entry_name(GString *name, const struct graph *graph, const struct ta
         g_string_append(name, extension);
 }
 
-/* A spreadsheet would run text that starts like a formula, so that gets an apostrophe. */
+/* A spreadsheet would run a formula, so that gets an apostrophe. Values such as -1 and -O2 call nothing. */
 static void append_cell(GString *table, const char *text, char end)
 {
-    double number;
     bool quoted = text[strcspn(text, ",;\"\r\n")];
     if (quoted)
         g_string_append_c(table, '"');
-    if (*text && strchr("=+-@\t\r", *text) && !units_parse_number(text, &number))
+    if (*text && (strchr("=@\t\r", *text) || (strchr("+-", *text) && strpbrk(text, "(|!"))))
         g_string_append_c(table, '\'');
     for (; *text; text++)
         g_string_append_len(table, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
@@ -64,18 +63,13 @@ static void append_cell(GString *table, const char *text, char end)
     g_string_append_c(table, end);
 }
 
-static json_t *metrics_of(const struct task *task)
-{
-    return task->result && task->result->metrics ? json_loads(task->result->metrics, 0, NULL) : NULL;
-}
-
 GString *gather_table(const struct graph *graph, const struct family *family, const uint32_t *members,
                       uint32_t count)
 {
     const struct stage *stage = family->stage;
     json_auto_t *columns = json_object(); /* an ordered set */
     for (uint32_t i = 0; i < count; i++) {
-        json_auto_t *metrics = metrics_of(&family->tasks[members ? members[i] : i]);
+        json_auto_t *metrics = task_metrics(&family->tasks[members ? members[i] : i]);
         json_object_update_missing(columns, metrics);
     }
     GString *table = g_string_new(NULL);
@@ -94,7 +88,7 @@ GString *gather_table(const struct graph *graph, const struct family *family, co
         for (size_t j = 0; j < stage->axis_count; j++)
             append_cell(table, graph_label(graph, &stage->axes[j], task_values(task)[j]), ',');
         append_cell(table, task_state_names[task->state], ',');
-        json_auto_t *metrics = metrics_of(task);
+        json_auto_t *metrics = task_metrics(task);
         json_object_foreach (columns, name, unused) {
             g_string_truncate(cell, 0);
             if (json_object_get(metrics, name))

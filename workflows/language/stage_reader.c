@@ -10,9 +10,18 @@ static struct entries read_entries(struct reader *reader, const struct draft *dr
 {
     const struct node *map = node_map(reader->problems, node_get(draft->node, key), key, NULL, NULL);
     struct entries entries = {arena_array(reader->arena, struct entry, map->count), map->count};
-    for (size_t i = 0; i < map->count; i++)
-        entries.items[i] = (struct entry){map->keys[i]->text, map->keys[i]->place,
-                                          value_read(reader, map->values[i], map->keys[i]->text)};
+    for (size_t i = 0; i < map->count; i++) {
+        const struct node *name = map->keys[i];
+        entries.items[i] = (struct entry){name->text, name->place, {0}};
+        /* YAML reads {bands: red,green} as two names, the second without a value. */
+        if (map->values[i]->empty)
+            problems_add(reader->problems, name->place,
+                         "'%s' has no value: write NAME: VALUE, with quotes around a value that is empty or "
+                         "has a comma",
+                         name->text);
+        else
+            entries.items[i].value = value_read(reader, map->values[i], name->text);
+    }
     return entries;
 }
 

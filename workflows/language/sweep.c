@@ -4,6 +4,7 @@
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
 
+#include <float.h>
 #include <glob.h>
 #include <math.h>
 #include <string.h>
@@ -38,7 +39,9 @@ static bool expand_range(const struct axis *axis, const char *const *texts, GPtr
     if (steps >= WORKFLOW_MAX_TASKS)
         return error_invalid(error, "%s has more than %s values, which is the limit of a stage's tasks",
                              axis->name, units_count(WORKFLOW_MAX_TASKS).text);
-    for (int i = 0; i <= steps + SLACK; i++) {
+    /* Far from zero, as map coordinates are, the ends themselves are rounded by more than that. */
+    double slack = geometric ? SLACK : fmin(SLACK + 2 * DBL_EPSILON * fabs(to / by), 0.5);
+    for (int i = 0; i <= steps + slack; i++) {
         double value = geometric ? from * pow(by, i) : from + i * by;
         g_ptr_array_add(values, format_value(value, geometric ? fabs(value) : fmax(fabs(from), fabs(value))));
     }
@@ -50,6 +53,8 @@ static bool expand_files(const struct axis *axis, const char *text, const char *
 {
     const char *below = literal ? path_below(text, literal) : NULL;
     const char *folder = below ? literal : *text == '/' ? "" : axis->base;
+    if (strstr(below ? below : text, "**"))
+        return error_invalid(error, "a pattern cannot have **: write */ for each level of folders");
     g_autoptr(GString) escaped = g_string_new(NULL);
     for (const char *letter = folder; *letter; letter++)
         g_string_append_printf(escaped, "%s%c", strchr("*?[]{}\\", *letter) ? "\\" : "", *letter);
@@ -68,7 +73,8 @@ GPtrArray *sweep_values(const struct axis *axis, const char *const *texts, const
     g_autoptr(GPtrArray) values = g_ptr_array_new_with_free_func(g_free);
     if (axis->kind == AXIS_LIST)
         for (size_t i = 0; i < axis->count; i++)
-            g_ptr_array_add(values, axis->files ? path_absolute(axis->base, texts[i]) : g_strdup(texts[i]));
+            g_ptr_array_add(values,
+                            axis->files ? path_absolute(axis->items[i].base, texts[i]) : g_strdup(texts[i]));
     else if (axis->kind == AXIS_FILES ? !expand_files(axis, texts[0], literal, values, error)
                                       : !expand_range(axis, texts, values, error))
         return NULL;

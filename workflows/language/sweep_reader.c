@@ -66,6 +66,20 @@ static void read_each(struct reader *reader, struct draft *draft)
     }
 }
 
+/* The folder that the axis's values are relative to, where they are paths; NULL if they differ in that. */
+static const char *common_base(const struct reader *reader, const struct axis *axis)
+{
+    const char *base = NULL;
+    for (const struct value *item = axis->items; item && item < axis->items + axis->count; item++) {
+        if (!item->count || (item->pieces[0].kind == PIECE_TEXT && *item->pieces[0].text == '/'))
+            continue;
+        if (base && strcmp(base, item->base) != 0)
+            return NULL;
+        base = item->base;
+    }
+    return base ? base : reader->workflow->folder;
+}
+
 void sweep_read(struct reader *reader, struct draft *draft)
 {
     struct stage *stage = &draft->stage;
@@ -84,7 +98,7 @@ void sweep_read(struct reader *reader, struct draft *draft)
             read_column(reader, axis, node);
         else
             read_axis(reader, axis, map->values[stage->axis_count]);
-        axis->base = axis->count && axis->items[0].base ? axis->items[0].base : reader->workflow->folder;
+        axis->base = common_base(reader, axis);
         axis->files = axis->kind == AXIS_FILES;
     }
 }

@@ -18,6 +18,7 @@ struct param {
 struct builder {
     struct reader *reader;
     GArray *pieces;
+    GString *text; /* since the last piece */
     struct value value;
     int depth; /* of params that refer to params */
 };
@@ -26,23 +27,18 @@ static struct value parse(struct reader *reader, const char *text, struct place 
 
 static bool add_text(struct builder *builder, const char *text, size_t length)
 {
-    GArray *pieces = builder->pieces;
-    struct piece *last = pieces->len ? &g_array_index(pieces, struct piece, pieces->len - 1) : NULL;
-    const char *before = last && last->kind == PIECE_TEXT ? last->text : NULL;
-    if ((before ? strlen(before) : 0) + length > MAX_VALUE_BYTES) {
-        problems_add(builder->reader->problems, builder->value.place, "a value may have at most %d bytes",
-                     MAX_VALUE_BYTES);
-        return false;
-    }
-    struct piece piece = {.kind = PIECE_TEXT,
-                          .text =
-                              arena_keep(builder->reader->arena,
-                                         g_strdup_printf("%s%.*s", before ? before : "", (int)length, text))};
-    if (before)
-        *last = piece;
-    else
-        g_array_append_val(pieces, piece);
-    return true;
+    if (g_string_append_len(builder->text, text, (gssize)length)->len <= MAX_VALUE_BYTES)
+        return true;
+    problems_add(builder->reader->problems, builder->value.place, "a value may have at most %d bytes",
+                 MAX_VALUE_BYTES);
+    return false;
+}
+
+static void end_text(struct builder *builder)
+{
+    struct piece piece = {.kind = PIECE_TEXT, .text = arena_text(builder->reader->arena, builder->text->str)};
+    g_array_append_val(builder->pieces, piece);
+    g_string_truncate(builder->text, 0);
 }
 
 static struct value assigned_value(struct reader *reader, const char *text, struct place place)
@@ -114,7 +110,7 @@ static bool add_param(struct builder *builder, const char *name)
         return false;
     }
     const char *text = param ? value_constant(&param->items[0]) : NULL;
-    if (text && builder->pieces->len == 0)
+    if (text && builder->pieces->len == 0 && builder->text->len == 0)
         builder->value.base = param->items[0].base;
     return text && add_text(builder, text, strlen(text));
 }
@@ -151,6 +147,8 @@ static bool add_reference(struct builder *builder, const char *start, size_t len
                           .text = arena_text(builder->reader->arena, words[count - 1]),
                           .stage = own ? NULL : arena_text(builder->reader->arena, words[0]),
                           .best = best};
+    if (builder->text->len)
+        end_text(builder);
     g_array_append_val(builder->pieces, piece);
     return true;
 }
@@ -178,16 +176,20 @@ static bool add_dollar(struct builder *builder, const char *text, const char **c
 
 static struct value parse(struct reader *reader, const char *text, struct place place, int depth)
 {
+    g_autoptr(GString) pending = g_string_new(NULL);
     struct builder builder = {reader,
                               g_array_new(FALSE, FALSE, sizeof(struct piece)),
+                              pending,
                               {.base = reader->workflow->folder, .place = place},
                               depth};
-    bool good = *text || add_text(&builder, "", 0);
+    bool good = true;
     for (const char *cursor = text; good && *cursor;) {
         size_t length = strcspn(cursor, "$");
         good = length ? add_text(&builder, cursor, length) : add_dollar(&builder, text, &cursor);
         cursor += length;
     }
+    if (pending->len || builder.pieces->len == 0)
+        end_text(&builder);
     builder.value.count = good ? builder.pieces->len : 0;
     builder.value.pieces = arena_keep(reader->arena, g_array_free(builder.pieces, FALSE));
     return builder.value;

@@ -62,10 +62,10 @@ struct axis {
     enum axis_kind kind;
     struct value *items;
     size_t count;
-    const char *base;
-    bool files;    /* its values are absolute paths */
-    bool averaged; /* `best` has it in `mean` */
-    bool apart;    /* `best` picks a winner for each of its values */
+    const char *base; /* as in a value; NULL if its items have different ones */
+    bool files;       /* its values are absolute paths */
+    bool averaged;    /* `best` has it in `mean` */
+    bool apart;       /* `best` picks a winner for each of its values */
 };
 
 /* How a stage's tasks find members of an earlier stage: for each i, the member's swept value theirs[i] equals
