@@ -62,12 +62,29 @@ struct channel *channel_spawn(const char *const *command, char **environment, co
     return channel;
 }
 
+static void kill_session(pid_t session)
+{
+    /* One may fork while we look. Those that are dying are still listed, so the rounds are counted. */
+    for (int round = 0; round < 3; round++) {
+        g_auto(GStrv) names = folder_list("/proc", NULL);
+        for (char **name = names; name && *name; name++) {
+            pid_t process = (pid_t)g_ascii_strtoll(*name, NULL, 10);
+            if (process > 0 && getsid(process) == session)
+                kill(process, SIGKILL);
+        }
+    }
+}
+
 void channel_close(struct channel *channel, double patience)
 {
     close(channel->descriptor);
     int64_t deadline = g_get_monotonic_time() + (int64_t)(patience * G_USEC_PER_SEC);
-    while (channel->child && waitpid(channel->child, NULL, WNOHANG) == 0 && g_get_monotonic_time() < deadline)
+    int status = 0;
+    while (channel->child && waitpid(channel->child, &status, WNOHANG) == 0 &&
+           g_get_monotonic_time() < deadline)
         g_usleep(200);
+    if (status != 0)
+        kill_session(channel->child);
     g_string_free(channel->in, TRUE);
     g_string_free(channel->out, TRUE);
     g_free(channel);

@@ -20,7 +20,9 @@ struct channel *channel_new(int descriptor);
 struct channel *channel_spawn(const char *const *command, char **environment, const char *messages,
                               GError **error);
 
-/* Closes it. A child is given `patience` seconds to end, and is otherwise left to finish alone. */
+/* Closes it. A child is given `patience` seconds to end, and is otherwise left to finish alone. One that
+ * failed or was killed takes all of its session along, or its tasks would run on beside their next attempts.
+ */
 void channel_close(struct channel *channel, double patience);
 
 /* Sends as much as the other side takes, and says what to poll for. */

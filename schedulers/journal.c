@@ -7,6 +7,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#define STOP_SUFFIX ".stop"
+
 struct journal {
     char *path;
     struct channel *lines;
@@ -27,6 +29,18 @@ int journal_create(const char *path, GError **error)
     if (descriptor >= 0)
         close(descriptor);
     return -1;
+}
+
+bool journal_is_stopped(const char *path)
+{
+    g_autofree char *request = g_strconcat(path, STOP_SUFFIX, NULL);
+    return access(request, F_OK) == 0;
+}
+
+void journal_stop(const struct journal *journal)
+{
+    g_autofree char *request = g_strconcat(journal->path, STOP_SUFFIX, NULL);
+    g_file_set_contents(request, "", 0, NULL);
 }
 
 struct journal *journal_open(const char *path, GError **error)
@@ -50,8 +64,7 @@ void journal_close(struct journal *journal)
     g_free(journal);
 }
 
-static bool read_line(struct journal *journal, char *line, void (*take)(void *, struct attempt *),
-                      void *context, GError **error)
+static bool read_line(struct journal *journal, char *line, journal_taker *take, void *context, GError **error)
 {
     g_autofree char *copy = g_strdup(line);
     scoped(message) *message = message_parse(line);
@@ -67,12 +80,12 @@ static bool read_line(struct journal *journal, char *line, void (*take)(void *, 
             g_hash_table_insert(journal->running, g_strdup(attempt->folder), g_strdup(copy));
         else
             g_hash_table_remove(journal->running, attempt->folder);
-        take(context, attempt);
+        take(context, attempt, message->launch);
     }
     return true;
 }
 
-static void lose_running(struct journal *journal, void (*take)(void *, struct attempt *), void *context)
+static void lose_running(struct journal *journal, journal_taker *take, void *context)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, journal->running);
@@ -86,13 +99,12 @@ static void lose_running(struct journal *journal, void (*take)(void *, struct at
                 continue;
             attempts->pdata[i] = attempt_new();
             attempt_fail(attempt, OUTCOME_LOST, "its worker ended");
-            take(context, attempt);
+            take(context, attempt, message->launch);
         }
     }
 }
 
-bool journal_read(struct journal *journal, void (*take)(void *context, struct attempt *attempt),
-                  void *context, bool *live, GError **error)
+bool journal_read(struct journal *journal, journal_taker *take, void *context, bool *live, GError **error)
 {
     /* Asked first, so that a worker's last lines are read before it counts as gone. */
     *live = lock_is_held(journal->path);

@@ -76,6 +76,10 @@ static GOptionContext *make_context(const struct command *command)
     for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
         GOptionEntry entry[] = {entries[i], {0}};
         bool taken = command->options >> i & 1 || entry->arg_data == &options.json;
+        if (command == &command_resume && entry->arg_data == &options.site) {
+            taken = true;
+            entry->description = "Move the run to this site, or to 'local' (default: the run's own)";
+        }
         entry->flags = taken ? 0 : G_OPTION_FLAG_HIDDEN;
         if (taken || (TAKES_SITE | TAKES_WORKDIR) >> i & 1)
             g_option_context_add_main_entries(context, entry, NULL);

@@ -24,7 +24,8 @@ struct capacity {
     int64_t *free_cores; /* by module */
     GPtrArray *reservations;
     GArray *free_slots;
-    bool *lost; /* by worker */
+    bool *lost;       /* by worker */
+    GArray *occupied; /* reservations without slots */
 };
 
 enum shortage {
@@ -44,7 +45,8 @@ struct capacity *capacity_new(const struct site *site)
                                   g_new(int64_t, site->module_count),
                                   g_ptr_array_new(),
                                   g_array_new(FALSE, FALSE, sizeof(int64_t)),
-                                  g_new0(bool, site->worker_count)};
+                                  g_new0(bool, site->worker_count),
+                                  g_array_new(FALSE, FALSE, sizeof(struct reservation))};
     for (size_t i = 0; i < site->module_count; i++) {
         const struct module *module = &site->modules[i];
         capacity->rooms[i] = g_new(struct room, (size_t)module->nodes);
@@ -68,6 +70,7 @@ void capacity_free(struct capacity *capacity)
     g_free(capacity->lost);
     g_ptr_array_unref(capacity->reservations);
     g_array_unref(capacity->free_slots);
+    g_array_unref(capacity->occupied);
     g_free(capacity);
 }
 
@@ -265,6 +268,29 @@ void capacity_release(struct capacity *capacity, struct reservation *reservation
     g_array_append_val(capacity->free_slots, reservation->slot);
     g_queue_clear(&reservation->tasks);
     g_free(reservation);
+}
+
+void capacity_occupy(struct capacity *capacity, const char *module, struct reservation room)
+{
+    const struct site *site = capacity->site;
+    for (size_t i = 0; i < site->module_count; i++) {
+        room.module = &site->modules[i];
+        if (!g_str_equal(room.module->name, module) || room.node >= room.module->nodes)
+            continue;
+        const struct room *left = &capacity->rooms[i][room.node];
+        room.cores = MIN(room.cores, left->cores);
+        room.memory = MIN(room.memory, left->memory);
+        room.gpus &= left->gpus;
+        account(capacity, &room, -1);
+        g_array_append_val(capacity->occupied, room);
+    }
+}
+
+void capacity_vacate(struct capacity *capacity)
+{
+    for (guint i = 0; i < capacity->occupied->len; i++)
+        account(capacity, &g_array_index(capacity->occupied, struct reservation, i), 1);
+    g_array_set_size(capacity->occupied, 0);
 }
 
 /* "it needs 3G of memory, but a node of cm has 1G and one of esb has 2G", for each thing that modules lack.

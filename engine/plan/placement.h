@@ -29,6 +29,10 @@ struct reservation *capacity_place(struct capacity *capacity, const struct task 
                                    double now);
 void capacity_release(struct capacity *capacity, struct reservation *reservation);
 
+/* Holds what is free of the room that an adopted attempt was given, until all such room is vacated. */
+void capacity_occupy(struct capacity *capacity, const char *module, struct reservation room);
+void capacity_vacate(struct capacity *capacity);
+
 /* By slot; NULL where one is free. */
 const GPtrArray *capacity_reservations(const struct capacity *capacity);
 

@@ -13,11 +13,19 @@ struct leg {
     bool ours;           /* its engine is this one, which never closes it */
 };
 
+/* Where a running attempt is. */
+struct claim {
+    int64_t run;
+    const char *module; /* interned */
+    struct reservation room;
+};
+
 struct adoption {
     struct catalog *catalog;
     struct store *store;
     GArray *legs;
     GHashTable *running;
+    GHashTable *claims; /* by the keys of `running`, which owns them */
     bool news;
 };
 
@@ -60,8 +68,12 @@ static void leg_clear(void *leg)
 struct adoption *adoption_new(struct catalog *catalog, struct store *store, GError **error)
 {
     scoped(adoption) *adoption = g_new(struct adoption, 1);
-    *adoption = (struct adoption){catalog, store, g_array_new(FALSE, FALSE, sizeof(struct leg)),
-                                  g_hash_table_new_full(digest_hash, digest_equal, g_free, g_free), false};
+    *adoption = (struct adoption){catalog,
+                                  store,
+                                  g_array_new(FALSE, FALSE, sizeof(struct leg)),
+                                  g_hash_table_new_full(digest_hash, digest_equal, g_free, g_free),
+                                  g_hash_table_new_full(digest_hash, digest_equal, NULL, g_free),
+                                  false};
     g_array_set_clear_func(adoption->legs, leg_clear);
     sqlite3_stmt *rows = catalog_query(catalog, "SELECT run, number FROM leg WHERE NOT closed", "");
     while (catalog_step(catalog, rows)) {
@@ -77,6 +89,7 @@ struct adoption *adoption_new(struct catalog *catalog, struct store *store, GErr
 void adoption_free(struct adoption *adoption)
 {
     g_array_unref(adoption->legs);
+    g_hash_table_unref(adoption->claims);
     g_hash_table_unref(adoption->running);
     g_free(adoption);
 }
@@ -87,14 +100,23 @@ bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, size_t wo
     return add_leg(adoption, (struct leg){.run = run, .number = leg, .ours = true}, name, error);
 }
 
-static void take(void *context, struct attempt *attempt)
+static void take(void *context, struct attempt *attempt, const struct launch *launch)
 {
     struct adoption *adoption = context;
     if (attempt->outcome == OUTCOME_RUNNING) {
         struct digest *key = g_new(struct digest, 1);
         *key = attempt->key;
-        g_hash_table_insert(adoption->running, key, g_strdup(attempt->folder));
+        struct claim *claim = g_new(struct claim, 1);
+        *claim = (struct claim){attempt->run,
+                                g_intern_string(attempt->module),
+                                {.node = (int)launch->node,
+                                 .cores = (int)attempt->cores,
+                                 .memory = launch->memory,
+                                 .gpus = (uint64_t)launch->gpus}};
+        g_hash_table_replace(adoption->claims, key, claim);
+        g_hash_table_replace(adoption->running, key, g_strdup(attempt->folder));
     } else if (g_strcmp0(g_hash_table_lookup(adoption->running, &attempt->key), attempt->folder) == 0) {
+        g_hash_table_remove(adoption->claims, &attempt->key);
         g_hash_table_remove(adoption->running, &attempt->key);
     }
     store_add(adoption->store, attempt);
@@ -121,6 +143,35 @@ bool adoption_read(struct adoption *adoption, bool *news, GError **error)
 GHashTable *adoption_running(const struct adoption *adoption)
 {
     return adoption->running;
+}
+
+static const struct claim *claim_of(const struct adoption *adoption, const struct task *task)
+{
+    return g_hash_table_lookup(adoption->claims, &task->key);
+}
+
+void adoption_occupy(const struct adoption *adoption, struct engine *engine)
+{
+    capacity_vacate(engine->capacity);
+    for (guint i = 0; i < engine->adopters->len; i++) {
+        const struct claim *claim = claim_of(adoption, engine->adopters->pdata[i]);
+        if (claim)
+            capacity_occupy(engine->capacity, claim->module, claim->room);
+    }
+}
+
+void adoption_stop(const struct adoption *adoption, const struct engine *engine)
+{
+    for (guint i = 0; i < adoption->legs->len; i++) {
+        const struct leg *leg = &g_array_index(adoption->legs, struct leg, i);
+        bool wanted = leg->run == engine->run->id;
+        for (guint j = 0; !wanted && j < engine->adopters->len; j++) {
+            const struct claim *claim = claim_of(adoption, engine->adopters->pdata[j]);
+            wanted = claim && claim->run == leg->run;
+        }
+        for (guint j = 0; wanted && j < leg->journals->len; j++)
+            journal_stop(leg->journals->pdata[j]);
+    }
 }
 
 void adoption_write(struct adoption *adoption)

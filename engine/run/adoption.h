@@ -1,7 +1,7 @@
 /* Takes over what workers did, or are still doing, for an engine that is gone. */
 #pragma once
 
-#include "engine/catalog/store.h"
+#include "engine/run/engine.h"
 
 struct adoption;
 
@@ -18,6 +18,12 @@ bool adoption_read(struct adoption *adoption, bool *news, GError **error);
 
 /* Key -> folder, of the attempts that are still running. */
 GHashTable *adoption_running(const struct adoption *adoption);
+
+/* Keeps the engine's other tasks out of the room of the attempts that its adopters wait for. */
+void adoption_occupy(const struct adoption *adoption, struct engine *engine);
+
+/* Asks the orphaned workers to stop that belong to the engine's run, or to one that its adopters wait for. */
+void adoption_stop(const struct adoption *adoption, const struct engine *engine);
 
 /* Closes the legs whose journals have been read to their ends. In the transaction that writes the store. */
 void adoption_write(struct adoption *adoption);

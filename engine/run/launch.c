@@ -146,6 +146,9 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
     g_autofree char *path = path_join(store_workdir(engine->store), folder);
     scoped(launch) *launch = launch_new();
     launch->slot = reservation->slot;
+    launch->node = reservation->node;
+    launch->memory = reservation->memory;
+    launch->gpus = (int64_t)reservation->gpus;
     launch->time_limit = stage->resources.seconds;
     struct attempt *attempt = make_attempt(engine, task, reservation, folder);
     g_ptr_array_add(launch->attempts, attempt);

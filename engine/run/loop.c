@@ -187,6 +187,7 @@ static bool follow_adopted(struct loop *loop, GError **error)
 static void stop(struct loop *loop)
 {
     loop->stopped = now_of(loop);
+    adoption_stop(loop->record.adoption, loop->engine);
     for (size_t worker = 0; worker < loop->engine->site->worker_count; worker++)
         loop->scheduler->kind->send(loop->scheduler, worker, &(struct message){.kind = MESSAGE_STOP});
 }
@@ -214,6 +215,7 @@ static bool advance(struct loop *loop, GError **error)
         bool must_save = !loop->record.begun || store_has_retirements(engine->store);
         if (engine->queues->len && must_save && !save(loop, error))
             return false;
+        adoption_occupy(loop->record.adoption, engine);
         engine_dispatch(engine, now_of(loop), start, loop);
         send_ahead(loop);
     } while (engine->graph->unblocked.length || engine->graph->may_grow);
@@ -226,7 +228,7 @@ static bool drive(struct loop *loop, GError **error)
     for (double ticked = 0; heed_signals(loop);) {
         if (!follow_adopted(loop, error) || (!loop->stopped && !advance(loop, error)))
             return false;
-        if (g_hash_table_size(loop->flights) == 0 && (loop->stopped || engine->adopters->len == 0))
+        if (g_hash_table_size(loop->flights) == 0 && engine->adopters->len == 0)
             break;
         double now = now_of(loop);
         if (now - ticked >= TICK_SECONDS) {

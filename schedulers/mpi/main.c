@@ -129,6 +129,9 @@ static bool read_channel(struct carrier *carrier, long *nap)
         *nap = MIN(*nap + *nap / 8 + SHORTEST_NAP_MICROSECONDS, LONGEST_NAP_MICROSECONDS);
         return true;
     }
+    /* What a dead engine sent while MPI was starting would begin after its successor has looked for work. */
+    if (carrier->bridge && polled.revents & POLLHUP)
+        return false;
     *nap = 0;
     bool open = channel_fill(carrier->channel);
     for (char *line; (line = channel_line(carrier->channel));) {
@@ -197,10 +200,10 @@ int main(int argc, char **argv)
         message_format(&(struct message){.kind = MESSAGE_LOST, .text = error->message}, peers[0].waiting);
 
     /* A relay whose worker died waits, as MPI_Finalize does, until the bridge is done with the others. */
-    alarm(engine ? END_SECONDS : 0);
-    say_goodbye(&carrier);
+    alarm(engine || peers[0].gone ? END_SECONDS : 0);
     if (carrier.channel)
         channel_close(carrier.channel, engine ? 0 : 1);
+    say_goodbye(&carrier);
     MPI_Finalize();
     return 0;
 }

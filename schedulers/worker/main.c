@@ -10,12 +10,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* How often a worker without an engine looks for a request to stop. */
+#define ORPHAN_MICROSECONDS 250000
+
 enum { POLL_ENGINE, POLL_SIGNALS, POLL_RECORDER, POLL_SLOTS };
 
 struct worker {
     struct channel *engine;
     bool connected, stopping, dismissed;
     struct message *hello;
+    char *journal;
     struct post post;
     GPtrArray *slots;
     int signals;
@@ -120,11 +124,13 @@ static void serve(struct worker *worker)
 {
     for (;;) {
         take_messages(worker);
+        if (!worker->connected && !worker->stopping && journal_is_stopped(worker->journal))
+            stop(worker, OUTCOME_CANCELLED, "the run was stopped");
         bool busy;
         int64_t now = g_get_monotonic_time(), due = advance_slots(worker, now, &busy);
         if (!busy && (!worker->connected || worker->dismissed))
             return;
-        wait_for_events(worker, MAX(due - now, 0));
+        wait_for_events(worker, CLAMP(due - now, 0, worker->connected ? INT64_MAX : ORPHAN_MICROSECONDS));
     }
 }
 
@@ -142,11 +148,11 @@ static bool greet(struct worker *worker, GError **error)
     if (access(hello->workdir, W_OK) != 0)
         return error_fail(error, "%s: the host %s cannot write to it; all hosts must share the work folder",
                           hello->workdir, g_get_host_name());
-    g_autofree char *path = g_strconcat(hello->workdir, "/", hello->files, JOURNAL_SUFFIX, NULL);
+    worker->journal = g_strconcat(hello->workdir, "/", hello->files, JOURNAL_SUFFIX, NULL);
     worker->post = (struct post){.workdir = hello->workdir,
                                  .files = hello->files,
                                  .environment = hello->launch->environment,
-                                 .journal = journal_create(path, error)};
+                                 .journal = journal_create(worker->journal, error)};
     return worker->post.journal >= 0;
 }
 
@@ -190,6 +196,7 @@ int main(void)
     g_string_free(worker.post.news, TRUE);
     g_ptr_array_unref(worker.slots);
     message_free(worker.hello);
+    g_free(worker.journal);
     channel_close(worker.engine, 0);
     return 0;
 }

@@ -1,9 +1,12 @@
 """Fixtures for the end-to-end tests, which run the built programs as users do."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -78,3 +81,84 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return value
+
+
+class TracedProject(Project):
+    """Its commands may call `note WORD` to tell that they ran, and `hold WORD` to note it and then wait."""
+
+    def __init__(self, folder, trace):
+        super().__init__(folder)
+        self.trace = trace
+        self.env["TRACE"] = str(trace)
+        self.env["BASH_ENV"] = str(trace / "functions")
+        (trace / "notes").touch()
+        (trace / "functions").write_text(
+            'note() { echo "$*" >> "$TRACE/notes"; }\n'
+            'hold() { note "$1"; until [ -e "$TRACE/$1" ]; do sleep 0.01; done; }\n'
+        )
+
+    def notes(self):
+        return sorted((self.trace / "notes").read_text().splitlines())
+
+    def wait_for(self, *notes):
+        wait_until(lambda: set(notes) <= set(self.notes()))
+
+    def release(self, *words):
+        for word in words:
+            (self.trace / word).touch()
+
+    def executed(self, *arguments, status=0):
+        """Runs as `run` does, and gives what was noted meanwhile."""
+        (self.trace / "notes").write_text("")
+        self.run(*arguments, status=status)
+        return self.notes()
+
+    def output(self, stage, name="o", member=0):
+        return Path(self.results(stage)[member]["outputs"][name])
+
+    def processes(self):
+        """The names, by id, of all living processes that descend from this project's calls."""
+        found = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"TRACE={self.trace}".encode() in (folder / "environ").read_bytes().split(b"\0"):
+                    found[int(folder.name)] = (folder / "comm").read_text().strip()
+        return found
+
+    def use_site(self, scheduler, **modules):
+        site = self.write("site.yaml", json.dumps({"scheduler": scheduler, "modules": modules}))
+        self.env["MSAFLOW_SITE"] = str(site)
+
+
+@pytest.fixture
+def traced(tmp_path_factory):
+    """A traced project, which must leave no process behind."""
+    project = TracedProject(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("trace"))
+    try:
+        yield project
+        wait_until(lambda: not project.processes())
+    finally:
+        for process in project.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGKILL)
+
+
+@pytest.fixture(params=["local", "mpi"])
+def modular(traced, request):
+    """A traced project on a site of three modules, under each scheduler."""
+    traced.scheduler = request.param
+    traced.use_site(
+        request.param,
+        cm={"nodes": 1, "cores": 2, "memory": "1G"},
+        esb={"nodes": 1, "cores": 2, "memory": "512M", "gpus": 2},
+        dam={"nodes": 1, "cores": 4, "memory": "8G"},
+    )
+    return traced

@@ -25,7 +25,9 @@ const struct field artifact_fields[] = {
     {0},
 };
 
-const struct field launch_fields[] = {FIELD(launch, slot, INTEGER), FIELD(launch, time_limit, NUMBER), {0}};
+const struct field launch_fields[] = {FIELD(launch, slot, INTEGER),      FIELD(launch, node, INTEGER),
+                                      FIELD(launch, memory, INTEGER),    FIELD(launch, gpus, INTEGER),
+                                      FIELD(launch, time_limit, NUMBER), {0}};
 
 void fields_clear(const struct field *fields, void *record)
 {

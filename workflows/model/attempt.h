@@ -54,6 +54,8 @@ struct attempt {
 
 struct launch {
     int64_t slot;           /* launches for one slot of a worker run one after the other */
+    int64_t node, memory;   /* what it holds in the module, beside its cores */
+    int64_t gpus;           /* likewise; a bit for each */
     double time_limit;      /* or 0 */
     GPtrArray *command;     /* an argument vector, started in the first attempt's folder */
     GPtrArray *environment; /* NAME=VALUE, beside the caller's */

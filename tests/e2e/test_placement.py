@@ -1,0 +1,97 @@
+"""Where tasks go, and what is refused."""
+
+import re
+
+import numpy as np
+import pytest
+
+CLOUD = """
+    stages:
+      before: {run: note before}
+      objects: {uses: cluster, in: {data: cloud.npy}, with: {method: dbscan, eps: 0.5, min_points: 5}}
+    """
+
+
+def placements(project):
+    return {stage["name"]: stage["placements"] for stage in project.json("plan", "flow.yaml")["stages"]}
+
+
+def test_commands_go_where_they_fit_as_planned(modular):
+    modular.write(
+        "flow.yaml",
+        """
+        stages:
+          plain: {run: note plain $MSAFLOW_MODULE $MSAFLOW_DEVICE}
+          memory: {run: note memory $MSAFLOW_MODULE, resources: {memory: 2G}}
+          cores: {run: note cores $MSAFLOW_MODULE, resources: {cores: 4}}
+          named: {run: note named $MSAFLOW_MODULE, module: esb}
+          gpus: {run: note gpus $MSAFLOW_MODULE $MSAFLOW_DEVICE $CUDA_VISIBLE_DEVICES, resources: {gpus: 2}}
+          keen: {run: note keen $MSAFLOW_MODULE $MSAFLOW_DEVICE, resources: {gpus: optional}, after: [gpus]}
+        """,
+    )
+    modular.env.pop("CUDA_VISIBLE_DEVICES", None)
+    planned = placements(modular)
+    assert modular.notes() == []
+    assert "2G of memory" in planned["memory"][0]["reason"]
+    assert planned["plain"][0]["seconds"] is None
+    expected = ["cores dam", "gpus esb cuda 0,1", "keen esb cuda", "memory dam", "named esb", "plain cm cpu"]
+    assert modular.executed() == expected
+    assert {name: rows[0]["module"] for name, rows in planned.items()} == dict(e.split()[:2] for e in expected)
+
+
+@pytest.mark.parametrize("resources", ["cores: 2", "memory: 600M", "gpus: 1"])
+def test_a_node_is_never_given_more_than_it_has(traced, resources):
+    traced.use_site("local", cm={"nodes": 1, "cores": 3, "memory": "1G", "gpus": 1})
+    command = "mkdir $TRACE/busy; seq 100000 > /dev/null; rmdir $TRACE/busy"
+    traced.run(f"stages: {{a: {{run: {command}, sweep: {{n: [1, 2, 3, 4]}}, resources: {{{resources}}}}}}}")
+
+
+def test_a_sweep_fills_every_module(modular):
+    modular.write("flow.yaml", "stages: {a: {run: hold $n, sweep: {n: {from: 1, to: 8, step: 1}}}}")
+    engine = modular.start("run", "flow.yaml")
+    modular.wait_for(*"12345678")
+    modular.release(*"12345678")
+    engine.communicate()
+    assert sorted(row["module"] for row in modular.results("a")) == ["cm"] * 2 + ["dam"] * 4 + ["esb"] * 2
+
+
+@pytest.mark.parametrize(
+    ("needs", "cause"),
+    [
+        ("resources: {memory: 9G}", "needs 9G of memory"),
+        ("resources: {cores: 5}", "needs 5 cores"),
+        ("resources: {gpus: 3}", "needs 3 GPUs"),
+        ("resources: {gpus: 1, memory: 1G}", "esb has 512M"),
+        ("resources: {memory: 2G}, module: cm", "cm has 1G"),
+    ],
+)
+def test_what_fits_nowhere_is_refused_before_anything_runs(modular, needs, cause):
+    modular.write("flow.yaml", f"stages:\n  a: {{run: note a}}\n  b: {{run: note b, after: [a], {needs}}}")
+    for command in ("plan", "run"):
+        assert re.match(f"flow.yaml:3:3: b: .*{cause}", modular.call(command, "flow.yaml", status=2).stderr)
+    assert modular.notes() == []
+    assert modular.json("runs") == []
+
+
+def test_a_large_cloud_goes_to_the_large_module(modular):
+    small, large = {"nodes": 1, "cores": 2, "memory": "80M"}, {"nodes": 1, "cores": 2, "memory": "4G"}
+    modular.use_site(modular.scheduler, cm=small, dam=large)
+    modular.write("flow.yaml", CLOUD)
+    random = np.random.default_rng(1)
+    np.save(modular.folder / "cloud.npy", random.uniform(0, 100, (1000, 3)))
+    assert placements(modular)["objects"][0]["module"] == "cm"
+
+    np.save(modular.folder / "cloud.npy", random.uniform(0, 100, (1_000_000, 3)))
+    [planned] = placements(modular)["objects"]
+    assert re.match("Only dam can hold it: it needs .* of memory, but a node of cm has 80M", planned["reason"])
+    modular.use_site(modular.scheduler, cm=small)
+    assert modular.executed(status=2) == []
+    modular.use_site(modular.scheduler, cm=small, dam=large)
+    modular.run()
+    [row] = modular.results("objects")
+    assert row["module"] == planned["module"] == "dam"
+    assert row["peak_memory_bytes"] <= planned["memory_bytes"]
+
+
+def test_this_machine_stands_in_for_any_module(traced):
+    assert traced.executed("stages: {a: {run: note $MSAFLOW_MODULE, module: booster}}") == ["local"]
