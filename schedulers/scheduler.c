@@ -19,7 +19,7 @@ const char *const *scheduler_names(void)
 struct scheduler *scheduler_open(const struct scheduler_settings *settings)
 {
     const struct scheduler_kind *const *kind = kinds;
-    while (strcmp((*kind)->name, settings->site->scheduler) != 0)
+    while (kind + 1 < kinds + G_N_ELEMENTS(kinds) && strcmp((*kind)->name, settings->site->scheduler) != 0)
         kind++;
     struct scheduler *scheduler = g_malloc0((*kind)->size);
     *scheduler = (struct scheduler){*kind, *settings};

@@ -121,9 +121,9 @@ bool store_identify(struct store *store, const char *path, struct artifact *arti
 void store_remember(struct store *store, const char *path, const struct artifact *artifact)
 {
     if (!g_hash_table_contains(store->files, path))
-        keep_file(
-            store, path,
-            (struct known_file){.stamp = {artifact->stamp, artifact->size}, .digest = artifact->digest});
+        keep_file(store, path,
+                  (struct known_file){.stamp = {.value = artifact->stamp, .size = artifact->size},
+                                      .digest = artifact->digest});
 }
 
 /* The row is the attempt's id, and then those fields. */

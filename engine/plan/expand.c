@@ -98,8 +98,7 @@ static bool add_members(struct expansion *expansion, const char *const *inherite
     g_ptr_array_set_size(expansion->rows, (int)((expansion->count + (size_t)count) * stage->axis_count + 1));
     for (size_t member = 0; member < (size_t)count; member++) {
         const char **row = (const char **)expansion->rows->pdata + expansion->count++ * stage->axis_count;
-        for (size_t i = 0; i < stage->inherited; i++)
-            row[i] = inherited[i];
+        memcpy(row, inherited, stage->inherited * sizeof *row);
         for (size_t i = stage->axis_count, rest = member; i-- > stage->inherited;) {
             row[i] = own[i]->pdata[rest % own[i]->len];
             rest /= stage->zipped ? 1 : own[i]->len;

@@ -52,7 +52,8 @@ static struct analysis *analysis_new(const struct stage *consumer, const struct 
     const char *const texts[] = {analysis->source, role, "full", analysis->label};
     for (int i = 0; i < ENTRIES; i++) {
         analysis->pieces[i] = (struct piece){.kind = PIECE_TEXT, .text = texts[i]};
-        analysis->entries[i] = (struct entry){.name = names[i], .value = {&analysis->pieces[i], 1}};
+        analysis->entries[i] =
+            (struct entry){.name = names[i], .value = {.pieces = &analysis->pieces[i], .count = 1}};
     }
     analysis->output =
         (struct output){.name = "data", .file = analyse_declaration.outputs[0].file, .optional = true};

@@ -197,7 +197,7 @@ static bool heed_signals(struct loop *loop)
 {
     struct signalfd_siginfo signal;
     bool signalled = read(loop->signals, &signal, sizeof signal) > 0;
-    if (loop->stopped)
+    if (loop->stopped > 0)
         return !signalled && now_of(loop) - loop->stopped < STOP_SECONDS;
     if (signalled) {
         loop->watcher->notice(loop->watcher->context, "stopping the running tasks");
@@ -226,7 +226,7 @@ static bool drive(struct loop *loop, GError **error)
 {
     struct engine *engine = loop->engine;
     for (double ticked = 0; heed_signals(loop);) {
-        if (!follow_adopted(loop, error) || (!loop->stopped && !advance(loop, error)))
+        if (!follow_adopted(loop, error) || (loop->stopped == 0 && !advance(loop, error)))
             return false;
         if (g_hash_table_size(loop->flights) == 0 && engine->adopters->len == 0)
             break;

@@ -7,7 +7,6 @@
  * spawning parent is never told that a child has died, so both sides send heartbeats. */
 #include "schedulers/channel.h"
 #include "schedulers/message.h"
-#include "workflows/model/files.h"
 #include "workflows/model/program.h"
 
 #include <mpi.h>
@@ -46,7 +45,7 @@ static void give_up_starting(G_GNUC_UNUSED int number)
 {
     static const char text[] = "MPI_Init or MPI_Comm_spawn_multiple did not return within " G_STRINGIFY(
         START_SECONDS) " seconds. Check that mpirun reaches the site's hosts, or use 'scheduler: local'.\n";
-    descriptor_write(STDERR_FILENO, text, sizeof text - 1);
+    G_GNUC_UNUSED ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
     _exit(ERROR_FAILED);
 }
 
@@ -190,7 +189,7 @@ int main(int argc, char **argv)
     signal(SIGALRM, SIG_DFL);
     MPI_Comm_set_errhandler(carrier.others, MPI_ERRORS_RETURN);
 
-    g_autofree struct peer *peers = carrier.peers = g_new(struct peer, (size_t)carrier.count);
+    g_autofree struct peer *peers = carrier.peers = g_new0(struct peer, (size_t)carrier.count);
     for (int rank = 0; rank < carrier.count; rank++)
         peers[rank] = (struct peer){g_string_new(NULL), g_string_new(NULL), MPI_REQUEST_NULL,
                                     .heard = g_get_monotonic_time()};

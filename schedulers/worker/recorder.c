@@ -30,7 +30,7 @@ static GPtrArray *processes_new(void)
 /* NULL at the end. */
 static GPtrArray *next_group(struct recorder *recorder)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
     while (!recorder->ended->len && !recorder->finished)
         g_cond_wait(&recorder->changed, &recorder->mutex);
     int64_t deadline = g_get_monotonic_time() + GROUP_MICROSECONDS;
@@ -109,7 +109,7 @@ struct recorder *recorder_start(const char *workdir, int journal)
 
 void recorder_add(struct recorder *recorder, struct process *process, bool urgent)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
     g_ptr_array_add(recorder->ended, process);
     recorder->urgent |= urgent;
     if (urgent || recorder->ended->len == 1)
@@ -125,7 +125,7 @@ void recorder_take(struct recorder *recorder, GString *lines)
 {
     eventfd_t count;
     eventfd_read(recorder->ready, &count);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->mutex);
     g_string_append_len(lines, recorder->lines->str, (gssize)recorder->lines->len);
     g_string_truncate(recorder->lines, 0);
 }

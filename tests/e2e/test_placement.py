@@ -36,7 +36,9 @@ def test_commands_go_where_they_fit_as_planned(modular):
     assert planned["plain"][0]["seconds"] is None
     expected = ["cores dam", "gpus esb cuda 0,1", "keen esb cuda", "memory dam", "named esb", "plain cm cpu"]
     assert modular.executed() == expected
-    assert {name: rows[0]["module"] for name, rows in planned.items()} == dict(e.split()[:2] for e in expected)
+    assert {name: rows[0]["module"] for name, rows in planned.items()} == dict(
+        e.split()[:2] for e in expected
+    )
 
 
 @pytest.mark.parametrize("resources", ["cores: 2", "memory: 600M", "gpus: 1"])
@@ -83,7 +85,9 @@ def test_a_large_cloud_goes_to_the_large_module(modular):
 
     np.save(modular.folder / "cloud.npy", random.uniform(0, 100, (1_000_000, 3)))
     [planned] = placements(modular)["objects"]
-    assert re.match("Only dam can hold it: it needs .* of memory, but a node of cm has 80M", planned["reason"])
+    assert re.match(
+        "Only dam can hold it: it needs .* of memory, but a node of cm has 80M", planned["reason"]
+    )
     modular.use_site(modular.scheduler, cm=small)
     assert modular.executed(status=2) == []
     modular.use_site(modular.scheduler, cm=small, dam=large)

@@ -66,7 +66,9 @@ def test_times_resources_and_environment_are_not_in_the_key(done):
 
 def test_a_moved_project_reuses_and_resumes(done, tmp_path):
     done.run(FLOW + "  last: {run: 'false'}", status=1)
-    done.folder = shutil.move(shutil.copytree(done.folder, tmp_path / "copy", symlinks=True), tmp_path / "a b")
+    done.folder = shutil.move(
+        shutil.copytree(done.folder, tmp_path / "copy", symlinks=True), tmp_path / "a b"
+    )
     done.write("flow.yaml", FLOW + "  last: {run: note last}")
     done.call("resume")
     assert done.notes() == ["apart", "first", "last", "second"]

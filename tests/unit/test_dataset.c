@@ -262,7 +262,8 @@ START_TEST(density_of_a_uniform_square)
     ck_assert(write_dataset(&header, values, NULL));
     scoped(dataset) *dataset = open_path(NULL);
     scoped(survey) *survey = survey_take(dataset, NULL);
-    for (double radius = 1e-4; radius < 0.1; radius *= 3) {
+    for (int step = 0; step < 7; step++) {
+        double radius = 1e-4 * pow(3, step);
         double expected = 1 + M_PI * radius * radius * (double)header.rows;
         ck_assert_double_eq_tol(profile_neighbours(&survey->density, radius) / expected, 1, 0.4);
     }

@@ -105,8 +105,8 @@ static GPtrArray *known_texts(const struct stage *stage, const struct value *val
 
 static void check_input_file(struct checker *checker, const struct entry *entry)
 {
-    const struct piece *first = entry->value.count ? entry->value.pieces : NULL;
-    if (first && first->kind == PIECE_SWEPT && !entry->value.base &&
+    const struct piece *first = entry->value.pieces;
+    if (entry->value.count && first->kind == PIECE_SWEPT && !entry->value.base &&
         !checker->stage->axes[first->index].files) {
         problems_add(checker->problems, entry->value.place,
                      "some paths of %s are relative to this file and some, from --set, to the current "

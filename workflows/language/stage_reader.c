@@ -50,7 +50,7 @@ static const struct declaration *find_declaration(struct reader *reader, const s
     }
     bool known = methods->len > 0;
     g_ptr_array_add(known ? methods : names, NULL);
-    if (known)
+    if (known && method_node)
         problems_add_unknown(reader->problems, method_node->place, "method", method,
                              (const char *const *)methods->pdata, WORDS("kmeans", "cnn"));
     else

@@ -170,7 +170,7 @@ void best_read(struct reader *reader, struct draft *draft)
         problems_add(reader->problems, node->place, "best needs a sweep to choose from");
     stage->maximize = max;
     stage->metric = value_read_constant(reader, metric, "the metric");
-    if (!stage->metric)
+    if (!metric || !stage->metric)
         draft->broken = true;
     else if (stage->declaration && !g_strv_contains(stage->declaration->metrics, stage->metric))
         problems_add_unknown(reader->problems, metric->place, "metric", stage->metric,
