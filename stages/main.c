@@ -1,10 +1,14 @@
-/* msaflow-stage: runs one task of a built-in stage in the current folder.
+/* msaflow-stage: runs one task of a built-in stage in the current folder, or several on the same inputs.
  *
  *   msaflow-stage cluster --method dbscan --in data=cloud.las --with eps=1 --with min_points=5
+ *   msaflow-stage cluster --in data=cloud.las --with eps=1 --member /a --member /b --with min_points=9
  *
- * The metrics go to the file that MSAFLOW_METRICS names, or else to standard output. */
+ * A lone task's metrics go to the file that MSAFLOW_METRICS names, or else to standard output. A member's go
+ * to its folder, with its outputs and at last ATTEMPT_MEMBER_FILE. */
+#include "stages/identity.h"
+#include "stages/members.h"
 #include "stages/registry.h"
-#include "stages/runner.h"
+#include "workflows/model/files.h"
 
 #include <omp.h>
 #include <string.h>
@@ -18,16 +22,32 @@ static bool (*const runners[])(const struct job *, GError **) = {
 };
 
 static struct {
-    char *method, **inputs, **arrays, **values;
+    char *method, **inputs, **arrays;
     gint64 memory;
+    GPtrArray *folders;
+    GPtrArray *values; /* lists of NAME=VALUE: the common one, and then one for each folder */
 } options = {.memory = DEFAULT_MEMORY};
+
+static gboolean take_in_order(const char *option, const char *text, gpointer unused, GError **error)
+{
+    (void)unused;
+    if (strcmp(option, "--member") != 0) {
+        g_ptr_array_add(options.values->pdata[options.folders->len], g_strdup(text));
+        return true;
+    }
+    g_ptr_array_add(options.folders, g_strdup(text));
+    g_ptr_array_add(options.values, g_ptr_array_new());
+    return g_path_is_absolute(text) || error_invalid(error, "%s: a member's folder must be absolute", text);
+}
 
 /* File name options are passed on byte for byte, whatever the locale. */
 static const GOptionEntry entries[] = {
     {"method", 0, 0, G_OPTION_ARG_FILENAME, &options.method, "The stage's method", "NAME"},
     {"in", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.inputs, "An input", "NAME=PATH"},
     {"array", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.arrays, "The array to read in it", "NAME=ARRAY"},
-    {"with", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.values, "A parameter", "NAME=VALUE"},
+    {"with", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_in_order, "A parameter", "NAME=VALUE"},
+    {"member", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_in_order,
+     "A task, with the parameters that follow", "FOLDER"},
     {"memory", 0, 0, G_OPTION_ARG_INT64, &options.memory, "The memory that it may use", "BYTES"},
     {0},
 };
@@ -41,11 +61,18 @@ static const char *find_value(char **pairs, const char *name)
     return NULL;
 }
 
-static bool fill_job(struct job *job, const struct declaration *declaration, GError **error)
+static const char *find_parameter(const GPtrArray *own, const char *name)
 {
-    settings_init(&job->settings, declaration);
+    const GPtrArray *common = options.values->pdata[0];
+    const char *text = find_value((char **)own->pdata, name);
+    return text ? text : find_value((char **)common->pdata, name);
+}
+
+static bool fill_job(struct job *job, const GPtrArray *values, GError **error)
+{
+    const struct declaration *declaration = job->settings.declaration;
     for (const struct parameter *parameter = declaration->parameters; parameter->name; parameter++) {
-        const char *text = find_value(options.values, parameter->name);
+        const char *text = find_parameter(values, parameter->name);
         if (!text && parameter->required)
             return error_invalid(error, "%s needs a value for %s", declaration->name, parameter->name);
         if (text && !settings_set(&job->settings, parameter->name, text, error))
@@ -55,31 +82,60 @@ static bool fill_job(struct job *job, const struct declaration *declaration, GEr
         const char *name = declaration->inputs[i].name;
         job->inputs[i] = (struct source){.path = find_value(options.inputs, name),
                                          .array = find_value(options.arrays, name),
-                                         .label = find_value(options.values, "label")};
+                                         .label = find_parameter(values, "label")};
         if (!job->inputs[i].path && !declaration->inputs[i].optional)
             return error_invalid(error, "%s needs the input %s", declaration->name, name);
     }
     return true;
 }
 
-static bool write_metrics(const json_t *metrics, GError **error)
+/* Runners work in their members' folders. */
+static void make_inputs_absolute(void)
 {
-    const char *path = g_getenv("MSAFLOW_METRICS");
-    int status = path ? json_dump_file(metrics, path, JSON_COMPACT) : json_dumpf(metrics, stdout, 0);
-    return status == 0 || error_system(error, path ? path : "standard output", "write the metrics");
+    for (char **pair = options.inputs; pair && *pair; pair++) {
+        g_auto(GStrv) parts = g_strsplit(*pair, "=", 2);
+        g_autofree char *path = parts[0] && parts[1] ? path_absolute(NULL, parts[1]) : NULL;
+        if (path) {
+            g_free(*pair);
+            *pair = g_strconcat(parts[0], "=", path, NULL);
+        }
+    }
+}
+
+static bool run_stage(size_t stage, GError **error)
+{
+    size_t folders = options.folders->len, count = MAX(folders, 1);
+    g_autofree struct job *jobs = g_new(struct job, count);
+    g_autofree struct member *members = g_new0(struct member, count);
+    for (size_t i = 0; i <= folders; i++)
+        g_ptr_array_add(options.values->pdata[i], NULL);
+    if (folders)
+        make_inputs_absolute();
+    for (size_t i = 0; i < count; i++) {
+        members[i].folder = folders ? options.folders->pdata[i] : NULL;
+        jobs[i] = (struct job){
+            .device = &device_cpu, .memory = options.memory, .metrics = json_object(), .member = &members[i]};
+        settings_init(&jobs[i].settings, registry_declarations[stage]);
+        g_autoptr(GError) invalid = NULL;
+        if (!fill_job(&jobs[i], options.values->pdata[folders ? i + 1 : 0], &invalid))
+            job_end(&jobs[i], invalid);
+    }
+    g_autofree struct checkpoint *checkpoint = count == 1 ? identity_checkpoint(jobs) : NULL;
+    jobs->checkpoint = checkpoint;
+    bool recorded = members_run(jobs, count, runners[stage], error);
+    for (size_t i = 0; i < count; i++) {
+        json_decref(jobs[i].metrics);
+        g_clear_error(&members[i].error);
+    }
+    return recorded;
 }
 
 static bool run(const char *name, GError **error)
 {
-    for (size_t i = 0; registry_declarations[i]; i++) {
-        const struct declaration *declaration = registry_declarations[i];
-        if (g_strcmp0(declaration->name, name) != 0 ||
-            (options.method && g_strcmp0(declaration->method, options.method) != 0))
-            continue;
-        json_auto_t *metrics = json_object();
-        struct job job = {.device = &device_cpu, .memory = options.memory, .metrics = metrics};
-        return fill_job(&job, declaration, error) && runners[i](&job, error) && write_metrics(metrics, error);
-    }
+    for (size_t i = 0; registry_declarations[i]; i++)
+        if (g_strcmp0(registry_declarations[i]->name, name) == 0 &&
+            (!options.method || g_strcmp0(registry_declarations[i]->method, options.method) == 0))
+            return run_stage(i, error);
     return error_invalid(error, "msaflow-stage: no such stage or method");
 }
 
@@ -88,6 +144,9 @@ int main(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     g_autoptr(GOptionContext) context = g_option_context_new("STAGE");
     g_option_context_add_main_entries(context, entries, NULL);
+    options.folders = g_ptr_array_new();
+    options.values = g_ptr_array_new();
+    g_ptr_array_add(options.values, g_ptr_array_new());
     /* A site file may promise more cores than the hardware has, and the surplus would only spin. */
     omp_set_num_threads(MIN(omp_get_max_threads(), omp_get_num_procs()));
     if (!g_option_context_parse(context, &argc, &argv, &error) || !run(argv[1], &error))

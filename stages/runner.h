@@ -1,6 +1,7 @@
 /* What the stage program hands to a stage's runner, which joins the stage's algorithm to datasets. */
 #pragma once
 
+#include "stages/compute/checkpoint.h"
 #include "stages/compute/device.h"
 #include "stages/data/dataset.h"
 #include "workflows/model/declaration.h"
@@ -11,6 +12,11 @@ struct job {
     const struct device *device;
     int64_t memory;  /* bytes that the task may use in all, at least what its estimate called necessary */
     json_t *metrics; /* an object, for the runner to fill */
+    struct checkpoint *checkpoint; /* or NULL */
+
+    /* How many jobs, from this one on, share a call of the runner, and how many also the outer values. */
+    size_t sharing_call, sharing_outer;
+    struct member *member;
 };
 
 /* A runner writes its outputs into the current folder, under the file names that it declares, and uses
@@ -18,3 +24,16 @@ struct job {
 #define STAGE(name) bool name##_run(const struct job *job, GError **error);
 #include "stages/stages.def"
 #undef STAGE
+
+/* The rest is for a stage that declares outer or inner parameters. Its runner gets the first of an array of
+ * job->sharing_call jobs, in rising order of their outer and then their inner values. What it returns holds
+ * for each job that it has not ended. These functions are for one thread at a time. */
+
+/* The path of an output, in the job's own folder. */
+char *job_output(const struct job *job, int port);
+
+/* Divides the time since the last charge evenly among these jobs, as far as they have not ended. */
+void job_charge(const struct job *first, size_t count);
+
+/* Charges the job, whose outputs are closed, and records its metrics, or its failure if one is given. */
+void job_end(const struct job *job, const GError *failure);

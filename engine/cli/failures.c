@@ -43,8 +43,9 @@ static void print_log(const struct listing *listing, const json_t *task, const s
         fprintf(stderr, "  | %s\n", lines[i]);
     fprintf(stderr, "  Its folder: %s\n", path_show(json_get_text(task, "folder")));
     g_autofree char *unlisted =
-        attempt->checkpoint ? unlisted_file(listing->workspace, json_get_text(task, "folder"), log->str)
-                            : NULL;
+        strstr(attempt->recipe, "\nstage command=")
+            ? unlisted_file(listing->workspace, json_get_text(task, "folder"), log->str)
+            : NULL;
     if (unlisted)
         fprintf(
             stderr,

@@ -26,7 +26,7 @@ static struct attempt *make_attempt(struct engine *engine, const struct task *ta
     attempt->module = g_strdup(reservation->module->name);
     attempt->device = g_strdup(stage->command && reservation->gpus ? "cuda" : "cpu");
     attempt->cores = reservation->cores;
-    attempt->checkpoint = stage->command ? store_checkpoint(binding->key) : NULL;
+    attempt->checkpoint = store_checkpoint(binding->key);
     for (guint i = 0; i < binding->inputs->len; i++)
         artifacts_add(attempt->inputs, &g_array_index(binding->inputs, struct artifact, i));
     for (const struct output *output = stage->outputs; output < stage->outputs + stage->output_count;

@@ -10,6 +10,9 @@
 /* Where a task may leave its metrics, in its folder. */
 #define ATTEMPT_METRICS_FILE ".msaflow-metrics.json"
 
+/* One line from a member of a shared launch that has ended: "SECONDS", or "SECONDS MESSAGE" if it failed. */
+#define ATTEMPT_MEMBER_FILE ".msaflow-member"
+
 enum outcome {
     OUTCOME_RUNNING,
     OUTCOME_DONE,

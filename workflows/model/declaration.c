@@ -98,3 +98,24 @@ int64_t settings_integer(const struct settings *settings, const char *name)
     double number = settings_number(settings, name);
     return isnan(number) ? 0 : (int64_t)number;
 }
+
+static int compare_values(const struct parameter *parameter, const char *one, const char *other)
+{
+    double first, second;
+    bool numeric = parameter->type == PARAMETER_INTEGER || parameter->type == PARAMETER_NUMBER;
+    bool has_first = numeric && one && units_parse_number(one, &first);
+    bool has_second = numeric && other && units_parse_number(other, &second);
+    if (has_first && has_second)
+        return (first > second) - (first < second);
+    return has_first || has_second ? has_second - has_first : g_strcmp0(one, other);
+}
+
+int settings_compare(const struct settings *one, const struct settings *other, enum sharing kind)
+{
+    const struct parameter *parameters = one->declaration->parameters;
+    int order = 0;
+    for (size_t i = 0; parameters[i].name && !order; i++)
+        if (parameters[i].sharing == kind)
+            order = compare_values(&parameters[i], one->values[i], other->values[i]);
+    return order;
+}

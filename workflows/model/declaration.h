@@ -10,15 +10,20 @@
 
 enum parameter_type { PARAMETER_INTEGER, PARAMETER_NUMBER, PARAMETER_CHOICE, PARAMETER_TEXT };
 
+/* How the members of a sweep can share one launch. They agree in every parameter that shares nothing. Those
+ * that also agree in the outer ones share the most work, and an inner one varies cheaply. */
+enum sharing { SHARING_NONE, SHARING_OUTER, SHARING_INNER };
+
 struct parameter {
     const char *name;
     enum parameter_type type;
-    const char *fallback; /* the default; without one the parameter is required or stays unset */
-    bool required;
+    const char *fallback;       /* the default; without one the parameter is required or stays unset */
     double minimum, maximum;    /* of a number; write INFINITY for no limit */
-    bool exclusive;             /* the limits themselves are not allowed */
     const char *const *choices; /* the words of a choice, or those that a number accepts as well */
     const char *help;
+    enum sharing sharing;
+    bool required;
+    bool exclusive; /* the limits themselves are not allowed */
 };
 
 /* Every stage that reads a table declares this. */
@@ -49,6 +54,11 @@ struct estimate {
     int64_t memory;          /* bytes without which it cannot run */
     int64_t memory_per_core; /* bytes more for each thread */
     int64_t cache;           /* bytes more that would make it faster; it keeps within what it is given */
+    int64_t memory_to_share; /* bytes more for a launch of several members, of which this is the largest */
+    /* The fractions of the time that are paid once for each launch, and once for each set of outer values. */
+    double shared_by_launch, shared_by_outer;
+    double gpu_seconds; /* the time on a GPU, with its start-up; 0 if the stage cannot use one */
+    int64_t gpu_memory; /* the least that it needs there */
     struct profile outputs[DECLARATION_PORTS];
 };
 
@@ -82,3 +92,6 @@ bool settings_set(struct settings *settings, const char *name, const char *text,
 const char *settings_text(const struct settings *settings, const char *name);
 double settings_number(const struct settings *settings, const char *name);
 int64_t settings_integer(const struct settings *settings, const char *name);
+
+/* Orders two tasks of one declaration by their parameters of one kind: numbers by value, before words. */
+int settings_compare(const struct settings *one, const struct settings *other, enum sharing kind);

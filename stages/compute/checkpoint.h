@@ -1,0 +1,36 @@
+/* Saved states, from which a long task goes on after it was killed. A state has a name, which is a file's.
+ * Every function accepts NULL for a task without checkpoints. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct checkpoint {
+    const char *folder; /* made when the first state is saved */
+    double interval;    /* the least seconds from the start or one save to the next */
+    /* Gives 128 bits that stand for the task's inputs and parameters, or is false. Short tasks never ask. */
+    bool (*identify)(void *task, uint64_t identity[2]);
+    void *task;
+    double due;
+};
+
+struct checkpoint_part {
+    const void *bytes;
+    size_t size;
+};
+
+/* Starts the clock, once the other fields are set. */
+void checkpoint_start(struct checkpoint *checkpoint);
+
+/* Whether it is time to save. Cheap, and any thread may ask. Saving takes at most about 2% of a task's time,
+ * except that with an interval of 0 it is always due. */
+bool checkpoint_due(const struct checkpoint *checkpoint);
+
+/* Replaces the state by these parts, atomically and durably. A failure is logged, and the task goes on. */
+void checkpoint_save(struct checkpoint *checkpoint, const char *name, const struct checkpoint_part *parts,
+                     size_t count);
+
+/* The parts end to end, to be released with free(). NULL unless this very task saved them and they are whole.
+ */
+void *checkpoint_load(const struct checkpoint *checkpoint, const char *name, size_t *size);
