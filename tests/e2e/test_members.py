@@ -14,13 +14,13 @@ def launch(folder, arguments, members, **options):
     """Gives each member's folder, and its message, which is empty after a success."""
     folders = [folder / f"member-{i}" for i in range(len(members))]
     command = [STAGE, *arguments]
-    for own, values in zip(folders, members):
+    for own, values in zip(folders, members, strict=True):
         own.mkdir()
         command += [f"--member={own}", *(f"--with={name}={value}" for name, value in values.items())]
     subprocess.run(command, cwd=folder, check=True, timeout=120, **options)
     lines = [(own / ".msaflow-member").read_text() for own in folders]
     assert all(line.count("\n") == 1 and float(line.split()[0]) >= 0 for line in lines)
-    return [(own, line.strip().partition(" ")[2]) for own, line in zip(folders, lines)]
+    return [(own, line.strip().partition(" ")[2]) for own, line in zip(folders, lines, strict=True)]
 
 
 def metrics(folder):
@@ -31,7 +31,7 @@ def test_members_keep_their_own_values_outputs_and_failures(tmp_path):
     common = ["generate", "--with=kind=points", "--with=size=50"]
     members = launch(tmp_path, common, [{"size": 70}, {"size": "many"}, {}])
     assert [message[:12] for _, message in members] == ["", "size must be", ""]
-    for (folder, _), rows in zip(members[::2], [70, 50]):
+    for (folder, _), rows in zip(members[::2], [70, 50], strict=True):
         with h5py.File(folder / "data.h5") as file:
             assert len(file["data"]) == rows
 
