@@ -93,6 +93,8 @@ $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
 export BUILD VENV PYTHON CC CPPFLAGS MPICC PKG_CONFIG
 NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) BLAS_PACKAGE=$(BLAS_PACKAGE) tests/tools/packages.sh
 
+UNPACK_SLURM = tests/tools/unpack-slurm.sh $(BUILD)/slurm || true
+
 prerequisites:
 	@$(NEEDS) check build
 
@@ -106,7 +108,11 @@ demo:
 
 test: RUNNABLE = $$($(PKG_CONFIG) --exists check && echo $(UNIT_TESTS))
 test:
-	@$(NEEDS) install build test python || true
+	@$(NEEDS) install build test slurm python || true
+	@$(UNPACK_SLURM)
+	@[ -x $(BUILD)/apptainer/bin/apptainer ] || ! command -v micromamba >/dev/null || { \
+	    echo "To be installed with micromamba, into $(BUILD)/apptainer: apptainer"; \
+	    micromamba create -qy -p $(abspath $(BUILD))/apptainer --override-channels -c conda-forge apptainer || true; }
 	+@$(MAKE_QUIETLY) all $(RUNNABLE)
 	@tests/run.sh $(RUNNABLE)
 
@@ -117,7 +123,8 @@ lint:
 	    built=$$?; tests/lint.sh && exit $$built
 
 bench:
-	@$(NEEDS) install build python bench
+	@$(NEEDS) install build slurm python bench
+	@$(UNPACK_SLURM)
 	@tests/tools/venv.sh $(VENV) tests/requirements.txt tests/bench/requirements.txt
 	+@$(MAKE_QUIETLY) all
 	@$(VENV)/bin/python tests/bench/main.py $(if $(REPEATS),--repeats $(REPEATS)) $(ONLY)

@@ -50,6 +50,7 @@ run_end_to_end_tests() {
 rm -rf "$reports"
 mkdir -p "$reports"
 tests/tools/packages.sh check test 2>/dev/null || missing_tool "a tool that the tests need is missing"
+tests/tools/slurm-testbed.sh check || missing_tool "no Slurm can be started for the tests"
 
 if (($# == 0)); then
     echo "Skipping the unit tests, which need Check." >&2

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import textwrap
@@ -10,10 +12,17 @@ import time
 from pathlib import Path
 
 import pytest
+from cluster import Cluster, leave_slurm
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MSAFLOW_BUILD", "build")
 DATA = ROOT / os.environ.get("MSAFLOW_TEST_DATA", "../shared/data")
+# For tests that use the fixture `image`: put it in their project's PATH.
+APPTAINER_PATH = f"{os.environ['PATH']}{os.pathsep}{BUILD / 'apptainer/bin'}"
+
+leave_slurm(os.environ)
+# For root, Apptainer would ask for every capability, which the tests neither need nor always have.
+os.environ["APPTAINER_NO_PRIVS"] = "1"
 
 
 @pytest.fixture
@@ -162,3 +171,49 @@ def modular(traced, request):
         dam={"nodes": 1, "cores": 4, "memory": "8G"},
     )
     return traced
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """A private Slurm cluster. Tests reach it through `on_slurm`, which tidies up after them."""
+    if obstacle := Cluster.obstacle(BUILD):
+        pytest.skip(obstacle)
+    with Cluster(BUILD) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def on_slurm(traced, slurm):
+    """A traced project on a site of that cluster's three modules, with its commands wrapped."""
+    slurm.begin_test()
+    traced.env.update(slurm.variables)
+    traced.scheduler = "slurm"
+    traced.use_site("slurm", **slurm.modules())
+    yield traced
+    slurm.end_test()
+
+
+@pytest.fixture(scope="session")
+def image(tmp_path_factory):
+    """An Apptainer image with this machine's shell, a few of its tools, and a file /inside."""
+    apptainer = shutil.which("apptainer", path=APPTAINER_PATH)
+    if not apptainer:
+        pytest.skip("no Apptainer: `make test` takes it from conda-forge where there is micromamba")
+    root = tmp_path_factory.mktemp("image") / "root"
+    for folder in ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp"):
+        (root / folder).mkdir(parents=True)
+    (root / "inside").write_text("the image\n")
+    for tool in map(shutil.which, ("sh", "bash", "cat", "env", "sleep")):
+        shutil.copy(tool, root / "bin")
+        for library in re.findall(r"/\S+", subprocess.check_output(["ldd", tool], text=True)):
+            (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, root / library[1:])
+    for name in ("passwd", "group"):
+        (root / "etc" / name).touch()
+    image = root.with_name("image.sif")
+    env = os.environ | {"PATH": APPTAINER_PATH, "APPTAINER_CACHEDIR": str(root.with_name("cache"))}
+    for arguments in (["build", image, root], ["exec", image, "cat", "/inside"]):
+        done = subprocess.run([apptainer, *arguments], env=env, capture_output=True, text=True, timeout=120)
+        if done.returncode:
+            pytest.skip(f"Apptainer cannot {arguments[0]} here: {done.stderr.strip()}")
+    return image
