@@ -29,7 +29,7 @@ static const char schema[] =
     " key TEXT, recipe TEXT, module TEXT, device TEXT, cores INTEGER, checkpoint TEXT, outcome INTEGER,"
     " host TEXT, started REAL, seconds REAL, peak_memory INTEGER, message TEXT, metrics TEXT, log TEXT,"
     " log_offset INTEGER, log_length INTEGER, retired INTEGER, id INTEGER PRIMARY KEY);"
-    "CREATE INDEX attempt_by_key ON attempt (key);"
+    "CREATE INDEX attempt_by_key ON attempt (key, outcome, retired);"
     "CREATE TABLE artifact (attempt INTEGER, position INTEGER, role INTEGER, name TEXT, path TEXT, digest "
     "TEXT,"
     " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
@@ -162,7 +162,7 @@ static void bind(sqlite3_stmt *statement, int index, enum field_type type, const
     else if (type == FIELD_TEXT)
         sqlite3_bind_text(statement, index, *(const char *const *)value, -1, SQLITE_TRANSIENT);
     else
-        sqlite3_bind_text(statement, index, digest_text(*(const struct digest *)value).text, -1,
+        sqlite3_bind_text(statement, index, digest_text(*(const struct digest *)value).text, 32,
                           SQLITE_TRANSIENT);
 }
 

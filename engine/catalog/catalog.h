@@ -8,6 +8,8 @@
 
 #include <sqlite3.h>
 
+#define ARTIFACT_COLUMNS "role, name, path, digest, size, stamp"
+
 enum catalog_mode {
     CATALOG_EXISTING,
     CATALOG_CREATE,

@@ -3,7 +3,9 @@
 
 #include "workflows/model/files.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Some file systems keep times in whole seconds, so a file this young may change without a trace. */
 #define YOUNG_SECONDS 2
@@ -31,6 +33,8 @@ struct store {
     int64_t generation_ends;
     GPtrArray *attempts;
     GArray *retirements;
+    int near; /* the folder in which the last result was */
+    GString *near_name;
     bool empty; /* no attempt was ever recorded, as far as we know */
 };
 
@@ -39,6 +43,8 @@ struct store *store_new(struct catalog *catalog)
     struct store *store = g_new(struct store, 1);
     *store = (struct store){
         .catalog = catalog,
+        .near = -1,
+        .near_name = g_string_new(NULL),
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free),
         .retirements = g_array_new(FALSE, FALSE, sizeof(struct retirement)),
@@ -51,6 +57,9 @@ void store_free(struct store *store)
     g_hash_table_unref(store->files);
     g_ptr_array_unref(store->attempts);
     g_array_unref(store->retirements);
+    if (store->near >= 0)
+        close(store->near);
+    g_string_free(store->near_name, TRUE);
     g_free(store);
 }
 
@@ -64,6 +73,7 @@ unsigned store_generation(struct store *store)
     int64_t now = g_get_monotonic_time();
     if (now >= store->generation_ends) {
         store->generation++;
+        g_string_truncate(store->near_name, 0);
         store->generation_ends = now + GENERATION_MICROSECONDS;
     }
     return store->generation;
@@ -126,21 +136,31 @@ void store_remember(struct store *store, const char *path, const struct artifact
                                       .digest = artifact->digest});
 }
 
-/* The row is the attempt's id, and then those fields. */
-static struct attempt *read_attempt(struct store *store, sqlite3_stmt *row, const struct field *fields)
+static void add_output(struct attempt *attempt, sqlite3_stmt *row, int first)
 {
-    struct attempt *attempt = attempt_new();
-    catalog_read_fields(row, 1, fields, attempt);
-    sqlite3_stmt *outputs = catalog_query(store->catalog,
-                                          "SELECT role, name, path, digest, size, stamp FROM artifact WHERE "
-                                          "attempt = ? AND position >= 0 ORDER BY position",
-                                          "i", (int64_t)sqlite3_column_int64(row, 0));
-    while (catalog_step(store->catalog, outputs)) {
-        struct artifact output = {0};
-        catalog_read_fields(outputs, 0, artifact_fields, &output);
+    struct artifact output = {0};
+    catalog_read_fields(row, first, artifact_fields, &output);
+    if (output.name)
         g_array_append_val(attempt->outputs, output);
+}
+
+/* From the folder of the attempt's stage, which stays open: most of a stat's time goes into the path. */
+static bool has_its_stamp(struct store *store, const char *folder, const struct artifact *output)
+{
+    const char *name = strrchr(folder, '/');
+    if (!name || output->role == ROLE_FOLDER)
+        return false;
+    size_t length = (size_t)(++name - folder);
+    if (strncmp(store->near_name->str, folder, length) != 0 || store->near_name->len != length) {
+        g_string_append_len(g_string_truncate(store->near_name, 0), folder, (gssize)length);
+        g_autofree char *path = path_join(store_workdir(store), store->near_name->str);
+        if (store->near >= 0)
+            close(store->near);
+        store->near = open(path, O_PATH | O_CLOEXEC);
     }
-    return attempt;
+    g_autofree char *path = path_join(name, output->path);
+    struct stat status;
+    return fstatat(store->near, path, &status, 0) == 0 && stamp_of(&status) == output->stamp;
 }
 
 /* A copied work folder has other stamps, and the same content. */
@@ -148,6 +168,8 @@ static bool is_intact(struct store *store, struct attempt *attempt)
 {
     for (guint i = 0; i < attempt->outputs->len; i++) {
         struct artifact *output = &g_array_index(attempt->outputs, struct artifact, i), found;
+        if (has_its_stamp(store, attempt->folder, output))
+            continue;
         g_autofree char *path = g_strjoin("/", store_workdir(store), attempt->folder, output->path, NULL);
         struct stamp stamp;
         if (!stamp_path(path, &stamp, NULL))
@@ -171,13 +193,19 @@ struct attempt *store_find_result(struct store *store, struct digest key, int64_
         return NULL;
     sqlite3_stmt *rows =
         catalog_query(store->catalog,
-                      "SELECT id, folder, run, module, metrics FROM attempt WHERE key = ?1 AND outcome = ?2"
-                      " AND NOT retired AND (?3 = 0 OR run = ?3) ORDER BY id",
+                      "SELECT id, " ARTIFACT_COLUMNS ", folder, run, module, metrics FROM attempt"
+                      " LEFT JOIN artifact ON attempt = id AND position >= 0"
+                      " WHERE key = ?1 AND outcome = ?2 AND retired = 0 AND (?3 = 0 OR run = ?3) ORDER BY id",
                       "dii", &key, (int64_t)OUTCOME_DONE, run);
-    while (catalog_step(store->catalog, rows)) {
-        scoped(attempt) *attempt = read_attempt(store, rows, fields);
+    for (bool more = catalog_step(store->catalog, rows); more;) {
+        scoped(attempt) *attempt = attempt_new();
+        catalog_read_fields(rows, 7, fields, attempt);
+        for (int64_t id = sqlite3_column_int64(rows, 0); more && sqlite3_column_int64(rows, 0) == id;
+             more = catalog_step(store->catalog, rows))
+            add_output(attempt, rows, 1);
         if (is_intact(store, attempt)) {
-            sqlite3_reset(rows);
+            if (more)
+                sqlite3_reset(rows);
             return g_steal_pointer(&attempt);
         }
     }
@@ -188,8 +216,16 @@ struct attempt *store_find_attempt(struct store *store, const char *folder)
 {
     sqlite3_stmt *row =
         catalog_query(store->catalog, "SELECT id, * FROM attempt WHERE folder = ?", "t", folder);
-    struct attempt *attempt =
-        catalog_step(store->catalog, row) ? read_attempt(store, row, attempt_fields) : NULL;
+    if (!catalog_step(store->catalog, row))
+        return NULL;
+    struct attempt *attempt = attempt_new();
+    catalog_read_fields(row, 1, attempt_fields, attempt);
+    sqlite3_stmt *outputs = catalog_query(
+        store->catalog,
+        "SELECT " ARTIFACT_COLUMNS " FROM artifact WHERE attempt = ? AND position >= 0 ORDER BY position",
+        "i", (int64_t)sqlite3_column_int64(row, 0));
+    while (catalog_step(store->catalog, outputs))
+        add_output(attempt, outputs, 0);
     sqlite3_reset(row);
     return attempt;
 }

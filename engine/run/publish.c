@@ -1,5 +1,5 @@
-/* Keeps folders of symbolic links in step with a stage's results. Links that are right are left alone, which
- * makes a run with nothing to do quick. */
+/* Keeps folders of symbolic links in step with a stage's results. Links that are right are left alone, and so
+ * is a whole folder whose signature is the same as when it was last published. */
 #include "engine/run/publish.h"
 
 #include "engine/plan/gather.h"
@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define TABLE_FILE "table.csv"
+/* Fewer links are quicker to read than to sign. */
+#define SIGNED_TASKS 100
 
 /* `links` maps a name in the stage's folder to its target. The target is relative, so the folder can be
  * moved. */
@@ -81,7 +83,8 @@ static bool write_table(const struct graph *graph, const struct family *family, 
     return folder_make(folder, error) && file_write(path, table, error);
 }
 
-static bool publish_family(const struct graph *graph, const struct family *family, GError **error)
+static bool link_family(const struct graph *graph, const struct family *family, const char *folder,
+                        GError **error)
 {
     const struct stage *stage = family->stage;
     g_autoptr(GHashTable) links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -94,8 +97,6 @@ static bool publish_family(const struct graph *graph, const struct family *famil
         if (winners && family->scores[i].won)
             want_outputs(links, graph, &family->tasks[i], "best/", winners == 1);
     }
-    g_autofree char *folder =
-        g_strjoin("/", store_workdir(graph->store), "results", graph->workflow->name, stage->name, NULL);
     prune(folder, "", links);
     GHashTableIter wanted;
     g_hash_table_iter_init(&wanted, links);
@@ -111,6 +112,61 @@ static bool publish_family(const struct graph *graph, const struct family *famil
     for (size_t i = 0; !stage->axis_count && i < stage->output_count; i++)
         has_table &= strcmp(stage->outputs[i].file, TABLE_FILE) != 0;
     return !has_table || write_table(graph, family, folder, error);
+}
+
+static void sign_text(GString *facts, const char *text)
+{
+    g_string_append_c(g_string_append(facts, text ? text : ""), '\0');
+}
+
+/* A link cannot come, go or change without changing its folder's stamp. */
+static void sign_entry(GString *facts, const char *folder, const char *prefix, const char *name)
+{
+    g_autofree char *path = g_strconcat(folder, prefix, name, NULL);
+    struct stat status;
+    int64_t stamp = lstat(path, &status) == 0 ? stamp_of(&status) : 0;
+    g_string_append_len(facts, (const char *)&stamp, sizeof stamp);
+}
+
+/* Stands for all that the links and the table are made from, and for the folder as it is. */
+static struct digest_text sign(const struct graph *graph, const struct family *family, const char *folder)
+{
+    const struct stage *stage = family->stage;
+    g_autoptr(GString) facts = g_string_new(NULL);
+    for (size_t i = 0; i < stage->axis_count; i++)
+        sign_text(facts, stage->axes[i].name);
+    for (size_t i = 0; i < stage->output_count; i++) {
+        sign_text(facts, stage->outputs[i].name);
+        sign_text(facts, stage->outputs[i].file);
+    }
+    for (const struct task *task = family->tasks; task < family->tasks + family->count; task++) {
+        for (size_t i = 0; i < stage->axis_count; i++)
+            sign_text(facts, graph_label(graph, &stage->axes[i], task_values(task)[i]));
+        g_string_append_c(facts, (char)task->state);
+        g_string_append_c(facts, (char)(family->scores && family->scores[task->member].won));
+        sign_text(facts, task->attempt);
+        sign_text(facts, task->result ? task->result->metrics : NULL);
+    }
+    sign_entry(facts, folder, "/", TABLE_FILE);
+    for (const char *const *prefix = (const char *const[]){"/", "/best/", NULL}; *prefix; prefix++) {
+        sign_entry(facts, folder, *prefix, "");
+        for (size_t i = 0; i < stage->output_count; i++)
+            sign_entry(facts, folder, *prefix, stage->outputs[i].name);
+    }
+    return digest_text(digest_of(facts->str, facts->len));
+}
+
+static bool publish_family(const struct graph *graph, const struct family *family, GError **error)
+{
+    const char *workdir = store_workdir(graph->store), *name = family->stage->name;
+    g_autofree char *folder = g_strjoin("/", workdir, "results", graph->workflow->name, name, NULL);
+    g_autofree char *note = g_strjoin("/", workdir, ".published", graph->workflow->name, name, NULL);
+    g_autofree char *last = g_file_read_link(note, NULL);
+    if (last && strcmp(last, sign(graph, family, folder).text) == 0)
+        return true;
+    unlink(note);
+    return link_family(graph, family, folder, error) &&
+           (family->count < SIGNED_TASKS || link_make(sign(graph, family, folder).text, note, error));
 }
 
 bool publish_graph(struct graph *graph, bool all, GError **error)

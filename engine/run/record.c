@@ -6,17 +6,31 @@
 
 #include <math.h>
 
-static void set_text(json_t *object, const char *name, const char *text)
+/* As JSON. Making an object for each task would cost a tenth of a run that has nothing to do. */
+static void append_string(GString *json, const char *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    json_object_set_new(object, name, json_string(valid));
+    g_autofree char *valid = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    g_string_append_c(json, '"');
+    for (const char *at = valid ? valid : text; *at; at++)
+        if (g_ascii_iscntrl(*at) || *at == '"' || *at == '\\')
+            g_string_append_printf(json, "\\u%04x", *at);
+        else
+            g_string_append_c(json, *at);
+    g_string_append_c(json, '"');
+}
+
+/* Of two members with one name, readers take the later. */
+static void set_text(GString *object, const char *name, const char *text)
+{
+    append_string(object->len > 1 ? g_string_append_c(object, ',') : object, name);
+    append_string(g_string_append_c(object, ':'), text);
 }
 
 /* The swept values; and the others too, once they can be known. */
 static char *params_of(struct engine *engine, const struct task *task)
 {
     const struct stage *stage = task->family->stage;
-    json_auto_t *params = json_object();
+    GString *params = g_string_new("{");
     for (size_t i = 0; i < stage->axis_count; i++)
         set_text(params, stage->axes[i].name,
                  graph_label(engine->graph, &stage->axes[i], task_values(task)[i]));
@@ -31,7 +45,7 @@ static char *params_of(struct engine *engine, const struct task *task)
             evaluate(evaluation, task->family, task_values(task), &entry->value, NULL))
             set_text(params, entry->name, evaluation->text->str);
     }
-    return json_dumps(params, JSON_COMPACT);
+    return g_string_free(g_string_append_c(params, '}'), FALSE);
 }
 
 static void write_task(struct engine *engine, struct task *task)
@@ -107,21 +121,13 @@ bool record_save(struct record *record, GError **error)
     return catalog_commit(record->engine->catalog, error);
 }
 
-static void *publish_all(void *graph)
-{
-    GError *error = NULL;
-    publish_graph(graph, true, &error);
-    return error;
-}
-
 bool record_end(struct record *record, struct ending ending, GError **error)
 {
     struct engine *engine = record->engine;
-    /* The two halves of a run that has nothing to do. */
-    GThread *publisher = g_thread_new("publish", publish_all, engine->graph);
+    g_autoptr(GError) unpublished = NULL;
+    publish_graph(engine->graph, true, &unpublished);
     catalog_begin_writing(engine->catalog);
     write_changes(record);
-    g_autoptr(GError) unpublished = g_thread_join(publisher);
 
     const char *trouble = ending.trouble ? ending.trouble : unpublished ? unpublished->message : NULL;
     bool done = !trouble;

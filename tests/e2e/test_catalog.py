@@ -72,3 +72,21 @@ def test_a_users_own_files_among_the_results_are_kept(project):
     (folder / "copy/notes.txt").write_text("mine")
     project.run(FLOW.replace("[1]", "[2]"))
     assert sorted(path.name for path in (folder / "copy").iterdir()) == ["0001-n=2.txt", "notes.txt"]
+
+
+def test_the_results_of_a_large_sweep_are_put_right_after_any_change(project):
+    flow = "stages: {a: {run: echo $n > o, out: {o: o}, sweep: {n: {from: 1, to: 120, step: 1}}}}"
+    project.run(flow)
+    folder = project.folder / "msaflow-work/results/flow/a"
+    for lost in ("o/0007-n=7", "table.csv"):
+        (folder / lost).unlink()
+        project.run()
+        assert (folder / lost).exists()
+    project.run(flow.replace("from: 1, to: 120, step: 1", "from: 120, to: 1, step: -1"))
+    assert [int(path.read_text()) for path in sorted(folder.glob("o/*"))] == list(range(120, 0, -1))
+
+
+def test_values_come_back_from_the_catalog_as_they_were(project):
+    value = 'a "b" \\n \t\n\x7f é'
+    project.run("{params: {v: x}, stages: {a: {run: 'true', with: {v: $params.v}}}}", f"--set=v={value}")
+    assert project.results("a")[0]["params"] == {"v": value}

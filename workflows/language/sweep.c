@@ -18,7 +18,7 @@ static char *format_value(double value, double scale)
     if (fabs(value) < scale * 1e-14 && value != round(value))
         value = 0;
     if (value == round(value) && fabs(value) < 0x1p53)
-        return g_strdup_printf("%.0f", value + 0.0);
+        return g_strdup_printf("%" G_GINT64_FORMAT, (int64_t)value);
     return g_strdup_printf("%.*g", MAX(1, 15 - (int)ceil(log10(scale / fabs(value)))), value);
 }
 

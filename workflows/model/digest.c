@@ -35,11 +35,10 @@ bool digest_parse(const char *text, struct digest *digest)
 {
     *digest = (struct digest){0};
     for (int i = 0; i < 32; i++) {
-        int nibble = g_ascii_xdigit_value(text[i]);
-        if (nibble < 0)
+        if (!g_ascii_isxdigit(text[i]))
             return false;
         uint64_t *half = i < 16 ? &digest->high : &digest->low;
-        *half = *half << 4 | (uint64_t)nibble;
+        *half = *half << 4 | (uint64_t)((text[i] & 15) + 9 * (text[i] >> 6));
     }
     return true;
 }
@@ -117,6 +116,29 @@ struct trail {
     const struct trail *outer;
 };
 
+struct facts {
+    int64_t size, inode, times[4];
+};
+
+static struct facts facts_of(const struct stat *status)
+{
+    return (struct facts){
+        status->st_size,
+        (int64_t)status->st_ino,
+        {status->st_mtim.tv_sec, status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec}};
+}
+
+static int64_t stamp_value(struct digest digest)
+{
+    return (int64_t)(digest.low >> 1);
+}
+
+int64_t stamp_of(const struct stat *status)
+{
+    struct facts facts = facts_of(status);
+    return stamp_value(digest_of(&facts, sizeof facts));
+}
+
 static bool list_file(struct walk *walk, const char *path, const struct stat *status, GError **error)
 {
     if (walk->content) {
@@ -126,9 +148,8 @@ static bool list_file(struct walk *walk, const char *path, const struct stat *st
         g_string_append(walk->listing, digest_text(digest).text);
         return true;
     }
-    int64_t facts[] = {status->st_size,         (int64_t)status->st_ino, status->st_mtim.tv_sec,
-                       status->st_mtim.tv_nsec, status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
-    g_string_append_len(walk->listing, (const char *)facts, sizeof facts);
+    struct facts facts = facts_of(status);
+    g_string_append_len(walk->listing, (const char *)&facts, sizeof facts);
     walk->stamp.size += status->st_size;
     walk->stamp.changed = MAX(walk->stamp.changed, status->st_ctim.tv_sec);
     return true;
@@ -197,6 +218,6 @@ bool stamp_path(const char *path, struct stamp *stamp, GError **error)
     if (!walk_path(&walk, path, &digest, error))
         return false;
     *stamp = walk.stamp;
-    stamp->value = (int64_t)(digest.low >> 1);
+    stamp->value = stamp_value(digest);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "workflows/model/error.h"
 
 #include <stdint.h>
+#include <sys/stat.h>
 
 /* A folder that holds a file of this name is a work folder, and no part of the folders around it. */
 #define WORK_FOLDER_MARK ".msaflow-work"
@@ -30,6 +31,9 @@ bool digest_parse(const char *text, struct digest *digest);
 /* For hash tables whose keys point to digests. */
 guint digest_hash(gconstpointer digest);
 gboolean digest_equal(gconstpointer one, gconstpointer other);
+
+/* The value of a file's stamp. */
+int64_t stamp_of(const struct stat *status);
 
 /* Both follow symbolic links. */
 bool digest_path(const char *path, struct digest *digest, GError **error);
