@@ -4,6 +4,7 @@
 
 #include "engine/plan/best.h"
 #include "engine/plan/evaluate.h"
+#include "workflows/model/cell.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
@@ -48,21 +49,6 @@ void gather_entry_name(GString *name, const struct graph *graph, const struct ta
         g_string_append(name, extension);
 }
 
-/* A spreadsheet would run a formula, so that gets an apostrophe. Values such as -1 and -O2 call nothing. */
-static void append_cell(GString *table, const char *text, char end)
-{
-    bool quoted = text[strcspn(text, ",;\"\r\n")];
-    if (quoted)
-        g_string_append_c(table, '"');
-    if (*text && (strchr("=@\t\r", *text) || (strchr("+-", *text) && strpbrk(text, "(|!"))))
-        g_string_append_c(table, '\'');
-    for (; *text; text++)
-        g_string_append_len(table, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
-    if (quoted)
-        g_string_append_c(table, '"');
-    g_string_append_c(table, end);
-}
-
 GString *gather_table(const struct graph *graph, const struct family *family, const uint32_t *members,
                       uint32_t count)
 {
@@ -76,24 +62,24 @@ GString *gather_table(const struct graph *graph, const struct family *family, co
     const char *name;
     json_t *unused;
     for (size_t i = 0; i < stage->axis_count; i++)
-        append_cell(table, stage->axes[i].name, ',');
-    append_cell(table, "state", ',');
+        cell_append(table, stage->axes[i].name, ',');
+    cell_append(table, "state", ',');
     json_object_foreach (columns, name, unused)
-        append_cell(table, name, ',');
+        cell_append(table, name, ',');
     table->str[table->len - 1] = '\n';
 
     g_autoptr(GString) cell = g_string_new(NULL);
     for (uint32_t i = 0; i < count; i++) {
         const struct task *task = &family->tasks[members ? members[i] : i];
         for (size_t j = 0; j < stage->axis_count; j++)
-            append_cell(table, graph_label(graph, &stage->axes[j], task_values(task)[j]), ',');
-        append_cell(table, task_state_names[task->state], ',');
+            cell_append(table, graph_label(graph, &stage->axes[j], task_values(task)[j]), ',');
+        cell_append(table, task_state_names[task->state], ',');
         json_auto_t *metrics = task_metrics(task);
         json_object_foreach (columns, name, unused) {
             g_string_truncate(cell, 0);
             if (json_object_get(metrics, name))
                 metric_append(cell, json_object_get(metrics, name));
-            append_cell(table, cell->str, ',');
+            cell_append(table, cell->str, ',');
         }
         table->str[table->len - 1] = '\n';
     }

@@ -16,26 +16,40 @@ struct lexer {
 
 static void read_commands(struct lexer *lexer, char end, int depth);
 
+/* In $'...', a backslash can keep the quote open. */
+static void skip_escaped_text(struct lexer *lexer)
+{
+    for (lexer->at++; *lexer->at && *lexer->at != '\''; lexer->at++)
+        lexer->at += *lexer->at == '\\' && lexer->at[1];
+    lexer->at += *lexer->at != '\0';
+}
+
 /* Reads one word into `text`. False if it has an expansion. */
 static bool read_word(struct lexer *lexer, GString *text, int depth)
 {
     bool literal = true;
-    for (char quote = '\0'; *lexer->at && (quote || !strchr(SEPARATORS, *lexer->at));) {
+    size_t braces = 0; /* of ${...}, which may hold separators */
+    for (char quote = '\0'; *lexer->at && (quote || braces || !strchr(SEPARATORS, *lexer->at));) {
         char letter = *lexer->at++;
         if (letter == quote) {
             quote = '\0';
         } else if (!quote && (letter == '\'' || letter == '"')) {
             quote = letter;
-        } else if (quote != '\'' && letter == '\\' && *lexer->at) {
+        } else if (quote != '\'' && letter == '\\' && *lexer->at &&
+                   (!quote || strchr("$`\"\\\n", *lexer->at))) {
             if (*lexer->at++ != '\n')
                 g_string_append_c(text, lexer->at[-1]);
         } else if (quote != '\'' && (letter == '$' || letter == '`')) {
             literal = false;
             bool opens = letter == '`' || *lexer->at == '(';
+            braces += !quote && *lexer->at == '{';
             lexer->at += opens && letter == '$';
             if (opens && depth < MAX_DEPTH)
                 read_commands(lexer, letter == '`' ? '`' : ')', depth + 1);
+            else if (!quote && *lexer->at == '\'')
+                skip_escaped_text(lexer);
         } else {
+            braces -= braces && !quote && letter == '}';
             g_string_append_c(text, letter);
         }
     }
@@ -60,9 +74,7 @@ static GPtrArray *read_separator(struct lexer *lexer, GPtrArray *next, int depth
     if (letter == '<' && *lexer->at == '<') {
         size_t more = strspn(lexer->at, "<");
         lexer->at += more + (lexer->at[more] == '-');
-        /* In arithmetic, as in $((1 << 20)), it is a shift. */
-        bool named = !g_ascii_isdigit(lexer->at[strspn(lexer->at, " ")]);
-        return more == 1 && named ? lexer->delimiters : lexer->words;
+        return more == 1 ? lexer->delimiters : lexer->words;
     }
     if (letter == '>') {
         lexer->at += *lexer->at == '|' || *lexer->at == '&';
@@ -78,6 +90,7 @@ static GPtrArray *read_separator(struct lexer *lexer, GPtrArray *next, int depth
 static void read_commands(struct lexer *lexer, char end, int depth)
 {
     GPtrArray *next = lexer->words;
+    guint pending = lexer->delimiters->len;
     while (*lexer->at && *lexer->at != end) {
         if (*lexer->at == '#') {
             lexer->at += strcspn(lexer->at, "\n");
@@ -94,9 +107,8 @@ static void read_commands(struct lexer *lexer, char end, int depth)
             next = lexer->words;
         }
     }
-    /* A here-document that never began belongs to no later line. */
-    if (depth > 0 && *lexer->at)
-        g_ptr_array_set_size(lexer->delimiters, 0);
+    /* What began no here-document was a shift, as in $((1 << 20)). */
+    g_ptr_array_set_size(lexer->delimiters, (int)MIN(pending, lexer->delimiters->len));
     lexer->at += *lexer->at != '\0';
 }
 

@@ -119,7 +119,7 @@ def test_a_mean_is_shown_and_ties_whatever_the_order_of_its_terms(project):
 
 
 def test_a_whole_stage_is_a_folder_and_a_table(project):
-    texts = ["../up", 'a "b",\nc', "-O2", "=1+1", "-cmd|x", "w" * 300, *"12345"]
+    texts = ["../up", 'a "b",\nc', "-O2", "=1+1", "-cmd|x", "w" * 300, "+A1", " @x", "-1e-3", "+2", "-"]
     project.run(f"""
         stages:
           a:
@@ -138,7 +138,7 @@ def test_a_whole_stage_is_a_folder_and_a_table(project):
     ]
     assert len(names[5]) < 200 and names[5].endswith("w.tar.gz")
     assert outputs(project, "joined") == ["\n".join(texts)]
-    shown = {"=1+1": "'=1+1", "-cmd|x": "'-cmd|x"}
+    shown = {text: f"'{text}" for text in ("-O2", "=1+1", "-cmd|x", "+A1", " @x")}
     rows = [["1e-3", shown.get(text, text), "done", str(len(text))] for text in texts]
     assert table(project, "table") == [["k", "x", "state", "n"], *rows]
 
