@@ -65,7 +65,7 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/
 
 $(LIBEXEC)/msaflow-mpi: libraries = $(mpi_libraries)
 $(LIBEXEC)/msaflow-stage $(LIBEXEC)/msaflow-convert $(UNIT_TESTS): \
-    libraries = -fopenmp $(stage_libraries) -lcsv $(mpi_libraries)
+    libraries = -fopenmp -ldl $(stage_libraries) -lcsv $(mpi_libraries)
 $(UNIT_TESTS): libraries += $(shell $(PKG_CONFIG) --libs check)
 
 $(PROGRAMS) $(UNIT_TESTS):
@@ -90,6 +90,8 @@ $$(BUILD)/obj/%.$1.o: %.simd.c Makefile | prerequisites
 endef
 $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
 
+include stages/compute/cuda/rules.mk
+
 export BUILD VENV PYTHON CC CPPFLAGS MPICC PKG_CONFIG
 NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) BLAS_PACKAGE=$(BLAS_PACKAGE) tests/tools/packages.sh
 
@@ -113,7 +115,7 @@ test:
 	@[ -x $(BUILD)/apptainer/bin/apptainer ] || ! command -v micromamba >/dev/null || { \
 	    echo "To be installed with micromamba, into $(BUILD)/apptainer: apptainer"; \
 	    micromamba create -qy -p $(abspath $(BUILD))/apptainer --override-channels -c conda-forge apptainer || true; }
-	+@$(MAKE_QUIETLY) all $(RUNNABLE)
+	+@$(MAKE_QUIETLY) all $(GPU_PROGRAMS) $(RUNNABLE)
 	@tests/run.sh $(RUNNABLE)
 
 lint:

@@ -5,6 +5,7 @@
  *
  * A lone task's metrics go to the file that MSAFLOW_METRICS names, or else to standard output. A member's go
  * to its folder, with its outputs and at last ATTEMPT_MEMBER_FILE. */
+#include "stages/devices.h"
 #include "stages/identity.h"
 #include "stages/members.h"
 #include "stages/registry.h"
@@ -24,6 +25,7 @@ static bool (*const runners[])(const struct job *, GError **) = {
 static struct {
     char *method, **inputs, **arrays;
     gint64 memory;
+    gboolean devices;
     GPtrArray *folders;
     GPtrArray *values; /* lists of NAME=VALUE: the common one, and then one for each folder */
 } options = {.memory = DEFAULT_MEMORY};
@@ -49,6 +51,7 @@ static const GOptionEntry entries[] = {
     {"member", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_in_order,
      "A task, with the parameters that follow", "FOLDER"},
     {"memory", 0, 0, G_OPTION_ARG_INT64, &options.memory, "The memory that it may use", "BYTES"},
+    {"devices", 0, 0, G_OPTION_ARG_NONE, &options.devices, "List the GPUs, and run nothing", NULL},
     {0},
 };
 
@@ -132,6 +135,10 @@ static bool run_stage(size_t stage, GError **error)
 
 static bool run(const char *name, GError **error)
 {
+    if (options.devices) {
+        devices_list();
+        return true;
+    }
     for (size_t i = 0; registry_declarations[i]; i++)
         if (g_strcmp0(registry_declarations[i]->name, name) == 0 &&
             (!options.method || g_strcmp0(registry_declarations[i]->method, options.method) == 0))

@@ -1,6 +1,7 @@
 /* Hands the members of a launch to their runner, and records how each one ends. */
 #include "stages/members.h"
 
+#include "stages/devices.h"
 #include "workflows/model/attempt.h"
 #include "workflows/model/files.h"
 
@@ -47,7 +48,13 @@ void job_end(const struct job *job, const GError *failure)
 {
     struct member *member = job->member;
     job_charge(job, 1);
+    if (devices_failed()) {
+        json_object_clear(job->metrics);
+        return;
+    }
     member->ended = true;
+    if (devices_wanted())
+        json_object_set_new(job->metrics, "device", json_string(devices_taken()->name));
     g_autofree char *path = member->folder ? path_join(member->folder, ATTEMPT_METRICS_FILE)
                                            : g_strdup(g_getenv("MSAFLOW_METRICS"));
     g_autoptr(GError) error = failure ? g_error_copy(failure) : NULL;
@@ -99,16 +106,20 @@ static void call_runner(const struct job *first, bool (*runner)(const struct job
     for (const struct job *job = first; job < first + first->sharing_call; job++)
         if (!job->member->ended)
             job_end(job, error);
+    devices_return();
 }
 
 bool members_run(struct job *jobs, size_t count, bool (*runner)(const struct job *, GError **),
                  GError **error)
 {
-    g_qsort_with_data(jobs, (gint)count, sizeof *jobs, compare_jobs, NULL);
-    count_sharing(jobs, count);
     job_charge(jobs, count);
-    for (size_t i = 0; i < count && !jobs[i].member->ended; i += jobs[i].sharing_call)
-        call_runner(&jobs[i], runner);
+    /* What a failed device leaves undone is taken up in a second round. */
+    for (int round = 0; round < 2; round++) {
+        g_qsort_with_data(jobs, (gint)count, sizeof *jobs, compare_jobs, NULL);
+        count_sharing(jobs, count);
+        for (size_t i = 0; i < count && !jobs[i].member->ended; i += jobs[i].sharing_call)
+            call_runner(&jobs[i], runner);
+    }
     for (size_t i = 0; i < count; i++)
         if (jobs[i].member->error) {
             g_propagate_error(error, g_error_copy(jobs[i].member->error));

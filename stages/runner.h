@@ -9,7 +9,7 @@
 struct job {
     struct settings settings;
     struct source inputs[DECLARATION_PORTS]; /* by input port; an absent one has no path */
-    const struct device *device;
+    const struct device *device;             /* the CPU; see job_device() */
     int64_t memory;  /* bytes that the task may use in all, at least what its estimate called necessary */
     json_t *metrics; /* an object, for the runner to fill */
     struct checkpoint *checkpoint; /* or NULL */
@@ -24,6 +24,11 @@ struct job {
 #define STAGE(name) bool name##_run(const struct job *job, GError **error);
 #include "stages/stages.def"
 #undef STAGE
+
+/* The GPU, if the task was given one that works and passes the stage's quick check; else the CPU. Call it
+ * only where the job has a device path: the device is recorded as used. If it fails later, return false or
+ * end the jobs with any error. The runner is then called again for those jobs, and gets the CPU. */
+const struct device *job_device(bool (*agrees_with_cpu)(const struct device *device));
 
 /* The rest is for a stage that declares outer or inner parameters. Its runner gets the first of an array of
  * job->sharing_call jobs, in rising order of their outer and then their inner values. What it returns holds

@@ -1,0 +1,40 @@
+/* Opens the device that the command line names, and runs cases on it. */
+#include "tests/gpu/suite.h"
+
+#include <string.h>
+
+static const struct device *device;
+
+void suite_fail(const char *file, int line, const char *condition)
+{
+    fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
+    if (!device_is_host(device) && device->failure())
+        fprintf(stderr, "%s\n", device->failure());
+    exit(1);
+}
+
+int suite_run(const struct suite_case *cases, int argc, char **argv)
+{
+    const char *reason = "name cpu, checking or the CUDA back end", *name = argc > 1 ? argv[1] : "";
+    enum effort effort = argc > 2 ? EFFORT_LITTLE : strchr(name, '/') ? EFFORT_MUCH : EFFORT_USUAL;
+    device = strcmp(name, "cpu") == 0        ? &device_cpu
+             : strcmp(name, "checking") == 0 ? device_checking(INT64_C(8) << 30)
+             : strchr(name, '/')             ? device_cuda(name, &reason)
+                                             : NULL;
+    if (!device) {
+        fprintf(stderr, "%s: %s\n", argv[0], reason);
+        return 2;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (strchr(name, '/'))
+        device_list(name);
+    for (; cases->name; cases++) {
+        int64_t room = device_is_host(device) ? 0 : device->room();
+        cases->run(device, effort);
+        REQUIRE(device_is_host(device) || !device->failure());
+        /* A real GPU's free memory also depends on its driver. */
+        REQUIRE(strcmp(name, "checking") != 0 || device->room() == room);
+        printf("ok %s\n", cases->name);
+    }
+    return 0;
+}
