@@ -48,7 +48,7 @@ LIBEXEC := $(BUILD)/libexec/msaflow
 PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi stage convert)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all unit-tests prerequisites demo test lint bench clean
+.PHONY: all unit-tests prerequisites demo test test-hosts lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(PROGRAMS)
@@ -117,6 +117,13 @@ test:
 	    micromamba create -qy -p $(abspath $(BUILD))/apptainer --override-channels -c conda-forge apptainer || true; }
 	+@$(MAKE_QUIETLY) all $(GPU_PROGRAMS) $(RUNNABLE)
 	@tests/run.sh $(RUNNABLE)
+
+test-hosts:
+	@$(NEEDS) install build python hosts
+	@tests/tools/venv.sh $(VENV) tests/requirements.txt
+	+@$(MAKE_QUIETLY) all
+	@MSAFLOW_BUILD=$(BUILD) tests/tools/hosts-testbed.sh $(VENV)/bin/python -m pytest -q -p no:cacheprovider \
+	    tests/e2e/across_hosts.py
 
 lint:
 	@$(NEEDS) install build test python lint

@@ -60,8 +60,6 @@ static MPI_Comm spawn_relays(int count, char **hosts)
         sizes[i] = 1;
         MPI_Info_create(&places[i]);
         MPI_Info_set(places[i], "host", *hosts[i] ? hosts[i] : "localhost");
-        if (*hosts[i])
-            MPI_Info_set(places[i], "add-host", hosts[i]);
     }
     MPI_Comm relays;
     MPI_Comm_spawn_multiple(count, programs, MPI_ARGVS_NULL, sizes, places, 0, MPI_COMM_SELF, &relays,

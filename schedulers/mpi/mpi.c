@@ -25,6 +25,18 @@ static char **set_defaults(char **environment, const char *const *pairs)
     return environment;
 }
 
+/* Inside a job, Open MPI would take the bridge for one of the job's ranks, and its nodes for our hosts. */
+static char **environment_outside_jobs(void)
+{
+    g_autoptr(GRegex) of_job = g_regex_new("^(SLURM_(?!CONF=)|PMI_|PMIX_(?!MCA_))", 0, 0, NULL);
+    GPtrArray *kept = g_ptr_array_new();
+    for (char **variable = environ; *variable; variable++)
+        if (!g_regex_match(of_job, *variable, 0, NULL))
+            g_ptr_array_add(kept, g_strdup(*variable));
+    g_ptr_array_add(kept, NULL);
+    return (char **)g_ptr_array_free(kept, FALSE);
+}
+
 static char **bridge_environment(bool one_machine)
 {
     /* clang-format off */
@@ -42,7 +54,7 @@ static char **bridge_environment(bool one_machine)
         "OMPI_MCA_plm", "isolated", /* needs no ssh */
         NULL};
     /* clang-format on */
-    char **environment = set_defaults(g_get_environ(), everywhere);
+    char **environment = set_defaults(environment_outside_jobs(), everywhere);
     return one_machine ? set_defaults(environment, here) : environment;
 }
 

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import pytest
 from conftest import APPTAINER_PATH
 
 
@@ -37,3 +38,11 @@ def test_a_lost_node_ends_its_job(on_slurm, slurm):
 def test_the_image_runs_on_a_node(on_slurm, image):
     on_slurm.env["PATH"] += f":{APPTAINER_PATH}"
     assert shell(on_slurm, f"srun apptainer exec {image} cat /inside").stdout == "the image\n"
+
+
+@pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "salloc -N2"])
+def test_the_mpi_scheduler_works_inside_a_job(on_slurm, launcher):
+    on_slurm.use_site("mpi", cm={"cores": 1})
+    on_slurm.write("flow.yaml", "stages: {a: {run: note $SLURM_JOB_PARTITION}}")
+    done = shell(on_slurm, f"{launcher} {on_slurm.program} run flow.yaml")
+    assert (done.returncode, on_slurm.notes()) == (0, ["cm"]), done.stderr

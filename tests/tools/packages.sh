@@ -28,6 +28,8 @@ build  openmpi-bin             program  $MPICC         Open MPI's programs
 test   check                   library  check          the Check test framework
 test   libsvm-tools            program  svm-train      LIBSVM's programs
 slurm  iproute2                program  ss             iproute2
+hosts  iproute2                program  ip             iproute2
+hosts  procps                  program  pgrep          procps
 python python3-venv            module   ensurepip      Python with venv
 lint   clang-format            program  clang-format   clang-format
 lint   clang-tidy              program  clang-tidy     clang-tidy
