@@ -26,6 +26,7 @@ add_host() {
     pgrep -P $! >"$TOOLS/$1.pid"
     echo "$NET.$2 $1" >>/etc/hosts
     ip link add "$1" master switch up type veth peer name eth0 netns "$(<"$TOOLS/$1.pid")"
+    # shellcheck disable=SC2029 # The address is to be filled in here.
     ssh "$1" "ip link set lo up && ip address add $NET.$2/24 dev eth0 && ip link set eth0 up"
 }
 
