@@ -47,12 +47,17 @@ archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 LIBEXEC := $(BUILD)/libexec/msaflow
 PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi stage convert)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 
 .PHONY: all unit-tests prerequisites demo test test-hosts lint bench clean
+.PHONY: fuzzers fuzz
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(PROGRAMS)
 unit-tests: $(UNIT_TESTS)
+fuzzers: $(FUZZERS)
 
 # Each program takes from the archives only what it calls, so msaflow gets the stages' declarations alone.
 $(BUILD)/bin/msaflow: $(BUILD)/obj/engine/main.o $(call archives,$(LAYERS))
@@ -62,13 +67,14 @@ $(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages work
 $(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(call archives,stages workflows)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \
     $(call archives,$(LAYERS))
+$(FUZZERS): $(BUILD)/tests/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o datasets.o) $(call archives,$(LAYERS))
 
 $(LIBEXEC)/msaflow-mpi: libraries = $(mpi_libraries)
-$(LIBEXEC)/msaflow-stage $(LIBEXEC)/msaflow-convert $(UNIT_TESTS): \
+$(LIBEXEC)/msaflow-stage $(LIBEXEC)/msaflow-convert $(UNIT_TESTS) $(FUZZERS): \
     libraries = -fopenmp -ldl $(stage_libraries) -lcsv $(mpi_libraries)
 $(UNIT_TESTS): libraries += $(shell $(PKG_CONFIG) --libs check)
 
-$(PROGRAMS) $(UNIT_TESTS):
+$(PROGRAMS) $(UNIT_TESTS) $(FUZZERS):
 	@mkdir -p $(@D)
 	$(LINK)
 
@@ -137,6 +143,15 @@ bench:
 	@tests/tools/venv.sh $(VENV) tests/requirements.txt tests/bench/requirements.txt
 	+@$(MAKE_QUIETLY) all
 	@$(VENV)/bin/python tests/bench/main.py $(if $(REPEATS),--repeats $(REPEATS)) $(ONLY)
+
+fuzz: SANITIZE := address,undefined,float-cast-overflow -fno-sanitize-recover=all
+fuzz:
+	@$(NEEDS) install build python fuzz
+	@tests/tools/venv.sh $(VENV) tests/requirements.txt
+	+@$(MAKE_QUIETLY) fuzzers BUILD=$(BUILD)/fuzz CC=clang \
+	    CFLAGS='-O1 -g -w -fno-openmp -fsanitize=fuzzer-no-link,$(SANITIZE)' LDFLAGS='-fsanitize=fuzzer,$(SANITIZE)'
+	@$(VENV)/bin/python tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
+	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 clean:
 	rm -rf $(BUILD)

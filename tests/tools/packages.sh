@@ -35,6 +35,9 @@ lint   clang-format            program  clang-format   clang-format
 lint   clang-tidy              program  clang-tidy     clang-tidy
 lint   libomp-dev              openmp   omp.h          OpenMP's header for Clang
 lint   shellcheck              program  shellcheck     ShellCheck
+fuzz   clang                   program  clang          Clang
+fuzz   libomp-dev              clang    -fopenmp       OpenMP for Clang
+fuzz   libclang-rt-dev         clang    -fsanitize=fuzzer-no-link,address  libFuzzer and the sanitizers
 bench  coop-computing-tools    program  makeflow       Makeflow
 bench  time                    program  time           GNU time
 "
@@ -47,6 +50,7 @@ present() {
     header) $CC $CPPFLAGS -E -include "$2" -x c /dev/null ;;
     mpi) "$MPICC" -E -include "$2" -x c /dev/null ;;
     module) "$PYTHON" -c "import $2" ;;
+    clang) clang "$2" -x c -o /dev/null - <<<'int main(void) {}' ;;
     openmp) clang-tidy <(echo "#include <$2>") -- -x c -fopenmp ;;
     esac &>/dev/null
 }

@@ -1,0 +1,7 @@
+/* CSV text. */
+#include "tests/fuzz/fuzz.h"
+
+void fuzz(char *bytes, size_t size)
+{
+    fuzz_text("csv", bytes, size);
+}

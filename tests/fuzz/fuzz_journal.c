@@ -1,0 +1,27 @@
+/* Messages, and journals of them. A message that is accepted must be written so that it is accepted again. */
+#include "schedulers/journal.h"
+#include "tests/fuzz/fuzz.h"
+
+static void take(G_GNUC_UNUSED void *context, struct attempt *attempt, const struct launch *launch)
+{
+    g_assert_true(attempt->folder && attempt->stage && launch);
+    attempt_free(attempt);
+}
+
+void fuzz(char *bytes, size_t size)
+{
+    struct journal *journal = journal_open(fuzz_file("", bytes, size), NULL);
+    GError *error = NULL;
+    bool live;
+    fuzz_verdict(journal_read(journal, take, NULL, &live, &error), &error);
+    journal_close(journal);
+
+    scoped(message) *message = message_parse(strsep(&bytes, "\n"));
+    if (!message)
+        return;
+    g_autoptr(GString) line = g_string_new(NULL);
+    message_format(message, line);
+    g_assert_true(strchr(line->str, '\n') == line->str + line->len - 1);
+    scoped(message) *again = message_parse(g_string_truncate(line, line->len - 1)->str);
+    g_assert_true(again && again->kind == message->kind && g_strcmp0(again->text, message->text) == 0);
+}

@@ -1,0 +1,119 @@
+"""Writes the inputs that the fuzzers start from into FOLDER/TARGET/. Usage: seeds.py FOLDER"""
+
+import io
+import itertools
+import sys
+from pathlib import Path
+
+import laspy
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+
+WORKFLOW = """params: {size: [1, 2], root: /, top: "${params.root}x$$", home: $env.HOME}
+stages:
+  a: &a
+    run: cat "$i" > "$o"
+    in: {i: $params.root}
+    out: {o: o.txt, d: d/}
+    sweep: {n: $params.size, x: {from: 0, to: 1, step: 0.5}, f: {files: "{a,b}/*"}}
+    best: {max: m, mean: [n], per: f}
+    search: {refine: 2, until: 0.5}
+    resources: {cores: 2, memory: 1G, gpus: optional, time: 1h, ranks: 2, nodes: 1}
+  b: {<<: *a, search: {random: 2, seed: 1, halving: e, from: 1, to: 9, factor: 3}, container: /}
+  c: {run: x, each: a.best, sweep: [{p: $a.x, q: $sweep.n}], when: $a.m >= 1, after: [b], cache: false}
+  d: {uses: cluster, in: {data: $a.table}, sweep: {eps: {from: 1, to: 8, factor: 2}}, retries: 1}
+  e: {parts: [{module: cm, ranks: 2, run: x}, {run: y}], on_failure: skip, setup: x}
+"""
+SITE = """scheduler: slurm
+account: a
+objective: energy
+coschedule: 5m
+fast_store: {path: /x, size: 1G}
+modules:
+  cm: &m {partition: p, nodes: 2, cores: 4, memory: 8G, time: 1-12:00, watts: 1, price: 1, prefix: /x}
+  esb: {<<: *m, gpus: 1, gpu_memory: 1G, options: [--x], setup: x, hosts: [a, b]}
+"""
+ATTEMPT = (
+    f"launch\tslot=1\targument=a\\tb\tvariable=A=1\tlink=a\tattempt\tfolder=f\tstage=s\tkey={'0a' * 16}\t"
+    "started=1.5\tartifact\trole=1\tname=o\tpath=o"
+)
+DATASET = """array data 0 4x2 1 2 nan
+array labels 2 4 1 2
+array source_rows 3 4 7
+names column_names a b
+names class_names u v w
+text kind points
+text source a.las
+text label_name class
+text split blocks
+integer gap 4
+integer first_index 1
+"""
+MODEL = """text kind model
+text method svm
+text kernel rbf
+integer model_format 1
+integer rows 2
+integer columns 3
+integer classes 2
+integer degree 3
+integer standardised 1
+integer sparse 1
+integer checksum 0
+number gamma 0.5
+number coef0 0
+array class_labels 2 2 1 2
+array class_starts 3 3 0 1 2
+array means 0 3 0
+array deviations 0 3 1
+array coefficients 0 2x1 1 -1
+array biases 0 1 0
+array vectors 1 2x3 1 2
+names class_names u v w
+names column_names a b c
+"""
+
+
+def clouds():
+    for version, point_format in [("1.2", 0), ("1.2", 3), ("1.4", 7)]:
+        cloud = laspy.create(point_format=point_format, file_version=version)
+        cloud.x = cloud.y = cloud.z = np.arange(3.0)
+        cloud.vlrs.append(laspy.VLR("LASF_Projection", 2112, record_data=b'PROJCS["x"]\0'))
+        keys = np.array([1, 1, 0, 1, 3072, 0, 1, 28992], "<u2").tobytes()
+        cloud.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=keys))
+        cloud.write(stream := io.BytesIO())
+        yield stream.getvalue().removeprefix(b"LASF")
+
+
+def arrays():
+    for kind, shape, order in itertools.product(["<f8", ">i2", "<f2", "?"], [(4,), (2, 3, 2)], "CF"):
+        np.save(stream := io.BytesIO(), np.ones(shape, kind, order))
+        yield stream.getvalue().removeprefix(b"\x93NUMPY")
+
+
+examples = [path.read_text() for path in sorted(ROOT.glob("examples/**/*.yaml"))]
+SEEDS = {
+    "workflow": [WORKFLOW, *(text for text in examples if "stages:" in text)],
+    "site": [SITE, *(text for text in examples if "modules:" in text)],
+    "units": ["-1.5e3", "1.5 TiB", "1h30m", "1-12:30:00"],
+    "shell_words": ["a --b=c \"$(d 'e')\" `f` ${g} $'h' >i <<-J # k\nl\nJ\nm"],
+    "journal": [f"hello\tversion=1\nstarted\t{ATTEMPT}\nended\t{ATTEMPT}\n", f"launch\t{ATTEMPT}\n"],
+    "csv": [
+        "x,y,label\n1,2.5,a\n-3e2,,b\n",
+        '\ufeffsep=;\r\nTitle\r\n\r\n"x";y;class\r\n1,5;"1.000,2";1\r\nNA;2;2\r\n',
+        "# note\n1\t2\n3\t4\n",
+        "1 2 3\n4 5 6\n",
+    ],
+    "libsvm": ["1 1:0.5 3:-2\n-1 qid:3 2:1e3 # note\n", "0:1 1:2\r\n0:3\r\n"],
+    "las": clouds(),
+    "npy": arrays(),
+    "hdf5": [DATASET, "array data 4 2x3x2 1\narray labels 4 2x3 0 1\n", "array other 1 3 1\n"],
+    "model": [MODEL],
+}
+
+for target, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
