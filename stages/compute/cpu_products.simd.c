@@ -1,6 +1,7 @@
-/* Each tile of products is summed in registers and written once. */
+/* Each tile of products is summed in registers, over one stretch of the rows after the other. */
 #include "stages/compute/cpu_products.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #ifdef __FMA__
@@ -11,6 +12,7 @@
 #define TILE_ROWS 6
 #define TILE_COLUMNS (2 * LANES)
 #define PACKED_VALUES 16384
+#define LONGEST_STRETCH 256
 
 typedef float floats __attribute__((vector_size(SIMD_BYTES), aligned(4)));
 
@@ -51,7 +53,8 @@ static void pack(int64_t n, int64_t k, const float *b, int64_t b_stride, float *
     }
 }
 
-static void multiply_rows(int64_t n, int64_t k, const float *const *a, const floats *packed, float *const *c)
+static void multiply_rows(int64_t n, int64_t k, const float *const *a, const floats *packed, float *const *c,
+                          bool adding)
 {
     for (int64_t first = 0; first < n; first += TILE_COLUMNS) {
         floats left[TILE_ROWS] = {0}, right[TILE_ROWS] = {0};
@@ -64,6 +67,17 @@ static void multiply_rows(int64_t n, int64_t k, const float *const *a, const flo
         }
         float partial[TILE_ROWS][TILE_COLUMNS];
         int whole = first + TILE_COLUMNS <= n;
+        if (adding) {
+            for (int row = 0; !whole && row < TILE_ROWS; row++)
+                memcpy(memset(partial[row], 0, sizeof partial[row]), c[row] + first,
+                       (size_t)(n - first) * sizeof(float));
+#pragma GCC unroll 6
+            for (int row = 0; row < TILE_ROWS; row++) {
+                const floats *from = (const floats *)(whole ? c[row] + first : partial[row]);
+                left[row] += from[0];
+                right[row] += from[1];
+            }
+        }
 #pragma GCC unroll 6
         for (int row = 0; row < TILE_ROWS; row++) {
             floats *to = (floats *)(whole ? c[row] + first : partial[row]);
@@ -75,8 +89,8 @@ static void multiply_rows(int64_t n, int64_t k, const float *const *a, const flo
     }
 }
 
-static void compute(int64_t m, int64_t n, int64_t k, const float *a, int64_t a_stride, const float *b,
-                    int64_t b_stride, float *c, int64_t c_stride)
+static void multiply_stretch(int64_t m, int64_t n, int64_t k, const float *a, int64_t a_stride,
+                             const float *b, int64_t b_stride, float *c, int64_t c_stride, bool adding)
 {
     _Alignas(64) floats packed[PACKED_VALUES / LANES];
     int64_t most = PACKED_VALUES / k / TILE_COLUMNS * TILE_COLUMNS;
@@ -92,9 +106,17 @@ static void compute(int64_t m, int64_t n, int64_t k, const float *a, int64_t a_s
                 from[i] = a + row * a_stride;
                 to[i] = c + row * c_stride + first;
             }
-            multiply_rows(width, k, from, packed, to);
+            multiply_rows(width, k, from, packed, to, adding);
         }
     }
 }
 
-const struct short_products SIMD_NAME(short_products) = {compute};
+static void compute(int64_t m, int64_t n, int64_t k, const float *a, int64_t a_stride, const float *b,
+                    int64_t b_stride, float *c, int64_t c_stride)
+{
+    for (int64_t first = 0; first < k; first += LONGEST_STRETCH)
+        multiply_stretch(m, n, k - first < LONGEST_STRETCH ? k - first : LONGEST_STRETCH, a + first, a_stride,
+                         b + first, b_stride, c, c_stride, first > 0);
+}
+
+const struct products SIMD_NAME(products) = {compute};

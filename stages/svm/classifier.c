@@ -6,6 +6,7 @@
 #include "stages/data/h5.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -58,34 +59,62 @@ static uint64_t hash_names(char **names, uint64_t hash)
     return hash;
 }
 
-static int64_t checksum(const struct classifier *classifier, int64_t rows, int64_t columns)
+/* The vectors' hashes are summed, so that any thread may take any vector. */
+static uint64_t hash_vector(const struct svm_model *svm, int64_t index, int64_t columns)
+{
+    return XXH3_64bits_withSeed(svm->vectors[index], (size_t)columns * sizeof(double), (uint64_t)index);
+}
+
+static uint64_t hash_all_but_vectors(const struct classifier *classifier, int64_t rows, int64_t columns)
 {
     const struct svm_kernel *kernel = &classifier->svm.kernel;
-    const double settings[] = {kernel->type,   kernel->gamma,       kernel->coef0,
-                               kernel->degree, kernel->standardise, classifier->sparse};
+    const double settings[] = {kernel->type,        kernel->gamma,      kernel->coef0,        kernel->degree,
+                               kernel->standardise, classifier->sparse, classifier->from_zero};
     uint64_t hash = XXH3_64bits(settings, sizeof settings);
     struct layout layout = layout_of(classifier, rows, columns);
     for (const struct array *array = layout.arrays; array < layout.arrays + ARRAYS; array++)
         hash = XXH3_64bits_withSeed(
             array->values, (size_t)(array->shape[0] * array->shape[1]) * H5Tget_size(array->type), hash);
-    for (int64_t i = 0; i < rows; i++)
-        hash = XXH3_64bits_withSeed(classifier->svm.vectors[i], (size_t)columns * sizeof(double), hash);
-    return (int64_t)hash_names(classifier->class_names, hash_names(classifier->column_names, hash));
+    return hash_names(classifier->class_names, hash_names(classifier->column_names, hash));
 }
 
-static bool floats_suffice(const double **vectors, int64_t rows, int64_t columns)
+static bool put_all_but_vectors(hid_t file, const struct classifier *classifier, int64_t rows,
+                                int64_t columns)
 {
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t column = 0; column < columns; column++)
-            if ((float)vectors[i][column] != vectors[i][column])
-                return false;
-    return true;
+    const struct svm_model *svm = &classifier->svm;
+    bool written =
+        h5_put_text(file, "kind", "model") && h5_put_text(file, "method", "svm") &&
+        h5_put_integer(file, "model_format", MODEL_FORMAT) && h5_put_integer(file, "rows", rows) &&
+        h5_put_integer(file, "columns", columns) && h5_put_integer(file, "classes", svm->classes) &&
+        h5_put_text(file, "kernel", kernel_names[svm->kernel.type]) &&
+        h5_put_number(file, "gamma", svm->kernel.gamma) && h5_put_number(file, "coef0", svm->kernel.coef0) &&
+        h5_put_integer(file, "degree", svm->kernel.degree) &&
+        h5_put_integer(file, "standardised", svm->kernel.standardise) &&
+        h5_put_integer(file, "sparse", classifier->sparse) &&
+        h5_put_integer(file, "from_zero", classifier->from_zero) &&
+        h5_put_names(file, "class_names", classifier->class_names) &&
+        h5_put_names(file, "column_names", classifier->column_names);
+    struct layout layout = layout_of(classifier, rows, columns);
+    for (const struct array *array = layout.arrays; written && array < layout.arrays + ARRAYS; array++)
+        written = h5_put_array(file, array->name, array->type, array->rank, array->shape, array->values);
+    return written;
 }
 
-static bool put_vectors(hid_t file, const double **vectors, int64_t rows, int64_t columns)
+/* Says whether nothing was lost. */
+static bool narrow(const double *vector, int64_t columns, float *narrowed)
 {
-    hid_t type = floats_suffice(vectors, rows, columns) ? H5T_IEEE_F32LE : H5T_IEEE_F64LE;
-    g_auto(h5_id) array = h5_create_array(file, "vectors", type, 2, (int64_t[]){rows, columns});
+    double lost = 0;
+#pragma omp simd reduction(+ : lost)
+    for (int64_t column = 0; column < columns; column++) {
+        narrowed[column] = (float)vector[column];
+        lost += fabs(narrowed[column] - vector[column]);
+    }
+    return lost == 0;
+}
+
+static bool put_wide_vectors(hid_t file, const double **vectors, int64_t rows, int64_t columns)
+{
+    g_auto(h5_id) array = h5_create_array(file, "vectors", H5T_IEEE_F64LE, 2, (int64_t[]){rows, columns});
     int64_t batch_rows = BATCH_VALUES / columns + 1;
     g_autofree double *batch = g_new(double, (size_t)(batch_rows * columns));
     bool written = array >= 0;
@@ -100,27 +129,32 @@ static bool put_vectors(hid_t file, const double **vectors, int64_t rows, int64_
 
 bool classifier_save(const struct classifier *classifier, const char *path, GError **error)
 {
-    g_auto(h5_id) file = h5_create(path, error);
-    if (file < 0)
-        return false;
     const struct svm_model *svm = &classifier->svm;
     int64_t rows = svm->starts[svm->classes], columns = svm->kernel.columns;
-    bool written =
-        h5_put_text(file, "kind", "model") && h5_put_text(file, "method", "svm") &&
-        h5_put_integer(file, "model_format", MODEL_FORMAT) && h5_put_integer(file, "rows", rows) &&
-        h5_put_integer(file, "columns", columns) && h5_put_integer(file, "classes", svm->classes) &&
-        h5_put_text(file, "kernel", kernel_names[svm->kernel.type]) &&
-        h5_put_number(file, "gamma", svm->kernel.gamma) && h5_put_number(file, "coef0", svm->kernel.coef0) &&
-        h5_put_integer(file, "degree", svm->kernel.degree) &&
-        h5_put_integer(file, "standardised", svm->kernel.standardise) &&
-        h5_put_integer(file, "sparse", classifier->sparse) &&
-        h5_put_integer(file, "checksum", checksum(classifier, rows, columns)) &&
-        h5_put_names(file, "class_names", classifier->class_names) &&
-        h5_put_names(file, "column_names", classifier->column_names) &&
-        put_vectors(file, svm->vectors, rows, columns);
-    struct layout layout = layout_of(classifier, rows, columns);
-    for (const struct array *array = layout.arrays; written && array < layout.arrays + ARRAYS; array++)
-        written = h5_put_array(file, array->name, array->type, array->rank, array->shape, array->values);
+    g_autofree float *narrowed = g_new(float, (size_t)(rows * columns));
+    g_auto(h5_id) file = H5I_INVALID_HID;
+    bool written = false, floats_suffice = true;
+    uint64_t checksum = 0;
+#pragma omp parallel reduction(+ : checksum) reduction(&& : floats_suffice)
+    {
+#pragma omp master
+        {
+            file = h5_create(path, error);
+            written = file >= 0 && put_all_but_vectors(file, classifier, rows, columns);
+            checksum += hash_all_but_vectors(classifier, rows, columns);
+        }
+#pragma omp for schedule(dynamic, 64) nowait
+        for (int64_t i = 0; i < rows; i++) {
+            floats_suffice = floats_suffice && narrow(svm->vectors[i], columns, narrowed + i * columns);
+            checksum += hash_vector(svm, i, columns);
+        }
+    }
+    if (file < 0)
+        return false;
+    written = written && h5_put_integer(file, "checksum", (int64_t)checksum) &&
+              (floats_suffice
+                   ? h5_put_array(file, "vectors", H5T_NATIVE_FLOAT, 2, (int64_t[]){rows, columns}, narrowed)
+                   : put_wide_vectors(file, svm->vectors, rows, columns));
     return written ? h5_finish(&file, path, error) : h5_fail(error, path, "write it");
 }
 
@@ -142,18 +176,21 @@ static bool get_attributes(hid_t file, struct classifier *classifier, int64_t *r
 {
     struct svm_kernel *kernel = &classifier->svm.kernel;
     g_autofree char *name = h5_get_text(file, "kernel");
-    int64_t classes, degree, standardised, sparse;
+    int64_t classes, degree, standardised, sparse, from_zero;
     hsize_t bytes;
     if (classifier_kernel_type(name) < 0 || !h5_get_integer(file, "rows", rows) ||
         !h5_get_integer(file, "columns", columns) || !h5_get_integer(file, "classes", &classes) ||
         !h5_get_number(file, "gamma", &kernel->gamma) || !h5_get_number(file, "coef0", &kernel->coef0) ||
         !h5_get_integer(file, "degree", &degree) || !h5_get_integer(file, "standardised", &standardised) ||
-        !h5_get_integer(file, "sparse", &sparse) || H5Fget_filesize(file, &bytes) < 0)
+        !h5_get_integer(file, "sparse", &sparse) || !h5_get_integer(file, "from_zero", &from_zero) ||
+        H5Fget_filesize(file, &bytes) < 0)
         return false;
     kernel->type = (enum svm_kernel_type)classifier_kernel_type(name);
     kernel->degree = (int)CLAMP(degree, 1, SVM_MAX_DEGREE);
     kernel->standardise = standardised;
     classifier->sparse = sparse;
+    classifier->from_zero = from_zero;
+    classifier->trained_columns = *columns;
     classifier->svm.classes = (int)CLAMP(classes, 2, SVM_MAX_CLASSES);
     return *rows > 0 && *columns > 0 && *columns <= (int64_t)bytes / *rows;
 }
@@ -201,18 +238,24 @@ static bool get_arrays(hid_t file, struct classifier *classifier, int64_t rows, 
     widen(classifier, rows, columns);
     classifier->class_names = h5_get_names(file, "class_names");
     classifier->column_names = h5_get_names(file, "column_names");
+    uint64_t checksum = hash_all_but_vectors(classifier, rows, columns);
+    for (int64_t i = 0; i < rows; i++)
+        checksum += hash_vector(&classifier->svm, i, columns);
     int64_t stored;
-    return h5_get_integer(file, "checksum", &stored) && stored == checksum(classifier, rows, columns);
+    return h5_get_integer(file, "checksum", &stored) && stored == (int64_t)checksum;
 }
 
-static bool load(struct classifier *classifier, const char *path, int64_t sparse_columns, GError **error)
+static bool load(struct classifier *classifier, const char *path, const struct dataset_header *data,
+                 GError **error)
 {
     g_auto(h5_id) file = h5_open(path, error);
     if (file < 0 || !check_kind(file, path, error))
         return false;
     int64_t rows, columns;
     if (get_attributes(file, classifier, &rows, &columns)) {
-        classifier->svm.kernel.columns = classifier->sparse ? MAX(columns, sparse_columns) : columns;
+        int shift = classifier_shift(classifier, data);
+        int64_t reached = classifier->sparse && data->sparse ? data->columns - shift : 0;
+        classifier->svm.kernel.columns = MAX(columns, reached) + (shift > 0);
         if (!allocate(classifier, rows))
             return error_fail(error, "%s: the model does not fit in memory; use a larger module", path);
         if (get_arrays(file, classifier, rows, columns))
@@ -222,10 +265,10 @@ static bool load(struct classifier *classifier, const char *path, int64_t sparse
                       path);
 }
 
-struct classifier *classifier_load(const char *path, int64_t sparse_columns, GError **error)
+struct classifier *classifier_load(const char *path, const struct dataset_header *data, GError **error)
 {
     scoped(classifier) *classifier = g_new0(struct classifier, 1);
-    return load(classifier, path, sparse_columns, error) ? g_steal_pointer(&classifier) : NULL;
+    return load(classifier, path, data, error) ? g_steal_pointer(&classifier) : NULL;
 }
 
 void classifier_free(struct classifier *classifier)

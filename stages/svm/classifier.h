@@ -1,15 +1,19 @@
 /* A trained SVM with what ties it to datasets, and its file, whose layout docs/svm.md describes. */
 #pragma once
 
+#include "stages/data/dataset.h"
 #include "stages/svm/svm.h"
-#include "workflows/model/error.h"
 
 struct classifier {
     struct svm_model svm;
     int32_t *labels;                    /* of each class, rising */
     char **class_names, **column_names; /* as in a dataset's header */
     bool sparse;                        /* it learnt from LIBSVM text, where any further column is zero */
-    double *values;                     /* of the vectors, once loaded */
+    bool from_zero;                     /* whose first column was index 0 */
+
+    /* Once loaded. */
+    int64_t trained_columns;
+    double *values; /* of the vectors */
 };
 
 /* The kernel's enum svm_kernel_type, or -1. */
@@ -17,7 +21,15 @@ int classifier_kernel_type(const char *name);
 
 bool classifier_save(const struct classifier *classifier, const char *path, GError **error);
 
-/* A sparse classifier with fewer than `sparse_columns` columns gets the others, filled with zeros. */
-struct classifier *classifier_load(const char *path, int64_t sparse_columns, GError **error);
+/* Where both come from LIBSVM text, the model gets a further column of zeros for each index that only the
+ * data has. They follow its own, with index 0 last. */
+struct classifier *classifier_load(const char *path, const struct dataset_header *data, GError **error);
+
+/* How many places further on the data has each of the model's columns, where indices tell. */
+static inline int classifier_shift(const struct classifier *classifier, const struct dataset_header *data)
+{
+    return classifier->sparse && data->sparse ? data->from_zero - classifier->from_zero : 0;
+}
+
 void classifier_free(struct classifier *classifier);
 SCOPED_DEFINE(classifier, classifier_free)

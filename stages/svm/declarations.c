@@ -137,7 +137,7 @@ static const struct port training_inputs[] = {
 const struct declaration svm_train_declaration = {
     .name = "train",
     .method = "svm",
-    .version = 1,
+    .version = 2,
     .help = "Trains a support vector machine on the labelled rows.",
     .inputs = training_inputs,
     .outputs =
@@ -153,7 +153,7 @@ const struct declaration svm_train_declaration = {
 const struct declaration svm_validate_declaration = {
     .name = "validate",
     .method = "svm",
-    .version = 1,
+    .version = 2,
     .help = "Measures a support vector machine's accuracy by cross-validation.",
     .inputs = training_inputs,
     .outputs = (const struct port[]){{0}},
@@ -172,7 +172,7 @@ const struct declaration svm_validate_declaration = {
 
 const struct declaration infer_declaration = {
     .name = "infer",
-    .version = 1,
+    .version = 2,
     .help = "Classifies every valid row with a trained model.",
     .inputs =
         (const struct port[]){

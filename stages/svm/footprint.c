@@ -4,7 +4,7 @@
 #include "stages/svm/sizes.h"
 
 #define PROCESS (44 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
-#define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading and in the BLAS */
+#define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading */
 
 static int64_t points_bytes(int64_t count, int64_t columns)
 {

@@ -48,6 +48,27 @@ static bool match_by_name(char **wanted, char **present, int64_t *sources, GErro
     return true;
 }
 
+/* Two files of one width, of which one starts at 0, most likely number the same columns differently. */
+static bool match_by_index(const struct classifier *model, const struct dataset_header *data,
+                           int64_t *sources, GError **error)
+{
+    int64_t columns = model->svm.kernel.columns;
+    int shift = classifier_shift(model, data), first = !data->from_zero;
+    if (data->columns == model->trained_columns)
+        return error_fail(error,
+                          "its indices run from %d to %" PRId64 ", but those in training from %d to %" PRId64
+                          "; number the columns of both alike, or if they are so already, add 0:0 to a line "
+                          "of the file that starts at 1",
+                          first, data->columns - 1 + first, !first, data->columns - first);
+    g_printerr("only the %s has the index 0; columns are matched by their indices\n",
+               data->from_zero ? "data" : "model");
+    for (int64_t i = 0; i < columns; i++)
+        sources[i] = i + shift >= 0 && i + shift < data->columns ? i + shift : ABSENT;
+    if (shift > 0)
+        sources[columns - 1] = 0;
+    return true;
+}
+
 int64_t *match_columns(const struct classifier *model, const struct dataset_header *data, GError **error)
 {
     int64_t columns = model->svm.kernel.columns;
@@ -57,6 +78,8 @@ int64_t *match_columns(const struct classifier *model, const struct dataset_head
     bool matched;
     if (model->column_names && data->column_names && !same_names(model->column_names, data->column_names))
         matched = match_by_name(model->column_names, data->column_names, sources, error);
+    else if (classifier_shift(model, data) != 0)
+        matched = match_by_index(model, data, sources, error);
     else
         matched = data->columns == columns || (data->sparse && data->columns < columns) ||
                   error_fail(error,

@@ -51,7 +51,7 @@ static bool match(struct inference *inference, GError **error)
 {
     const struct source *inputs = inference->job->inputs;
     const struct dataset_header *header = dataset_header(inference->data);
-    inference->model = classifier_load(inputs[INPUT_MODEL].path, header->sparse ? header->columns : 0, error);
+    inference->model = classifier_load(inputs[INPUT_MODEL].path, header, error);
     if (!inference->model)
         return false;
     inference->sources = match_columns(inference->model, header, error);

@@ -80,7 +80,8 @@ bool svm_train_run(const struct job *job, GError **error)
     struct classifier classifier = {.labels = samples->labels,
                                     .class_names = header->class_names,
                                     .column_names = header->column_names,
-                                    .sparse = header->sparse};
+                                    .sparse = header->sparse,
+                                    .from_zero = header->from_zero};
     struct svm_model *model = &classifier.svm;
     struct svm_hardware hardware = {job->device, simd_level()};
     enum svm_status status = svm_train(&hardware, &options, &samples->svm, model);

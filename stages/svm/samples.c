@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-/* So many of the dataset's batches are read at a time, for the threads to share. */
-#define PARALLEL_BATCHES 4
-
 /* The position of the first of these rising labels that is not below `label`. */
 static int class_position(const int32_t *labels, int count, int32_t label)
 {
@@ -29,34 +26,64 @@ static bool fail_for_memory(const char *path, GError **error)
                       path);
 }
 
-/* Each batch is read to where its first sample belongs, and the others then close up behind it. */
-static bool read_values(struct samples *samples, struct dataset *data, int64_t batch_rows, GError **error)
+/* Copies the labelled rows of a range to their places, from `place` on. An invalid one gets no class. */
+static bool read_batch(struct samples *samples, struct dataset *data, int64_t first, int64_t end,
+                       int64_t place, double *values, bool *valid, GError **error)
 {
-    int64_t rows = dataset_header(data)->rows, columns = samples->svm.columns;
-    int32_t *labels = samples->row_labels;
-    g_autofree bool *valid = g_new(bool, (size_t)batch_rows);
-    for (int64_t first = 0, end; first < rows; first = end) {
-        end = first + 1;
-        if (labels[first] == DATASET_UNLABELLED)
+    const int32_t *labels = samples->row_labels;
+    int64_t columns = samples->svm.columns;
+    while (first < end && labels[first] == DATASET_UNLABELLED)
+        first++;
+    while (first < end && labels[end - 1] == DATASET_UNLABELLED)
+        end--;
+    if (first < end && !dataset_read_doubles(data, first, end - first, values, valid, error))
+        return false;
+    for (int64_t row = first; row < end; row++) {
+        if (labels[row] == DATASET_UNLABELLED)
             continue;
-        for (end = MIN(first + batch_rows, rows); labels[end - 1] == DATASET_UNLABELLED;)
-            end--;
-        double *batch = samples->values + samples->svm.count * columns;
-        if (!dataset_read_doubles(data, first, end - first, batch, valid, error))
-            return false;
-        for (int64_t i = 0; i < end - first; i++) {
-            if (!valid[i])
-                labels[first + i] = DATASET_UNLABELLED;
-            if (labels[first + i] == DATASET_UNLABELLED)
-                continue;
-            double *place = samples->values + samples->svm.count * columns;
-            if (place != batch + i * columns)
-                memcpy(place, batch + i * columns, (size_t)columns * sizeof *place);
-            samples->svm.category[samples->svm.count] = labels[first + i];
-            samples->svm.rows[samples->svm.count++] = place;
-        }
+        samples->svm.rows[place] = memcpy(samples->values + place * columns, values + (row - first) * columns,
+                                          (size_t)columns * sizeof *values);
+        samples->svm.category[place++] = valid[row - first] ? labels[row] : DATASET_UNLABELLED;
     }
     return true;
+}
+
+static bool read_values(struct samples *samples, struct dataset *data, GError **error)
+{
+    int64_t rows = dataset_header(data)->rows, batch_rows = dataset_batch_rows(dataset_header(data));
+    GError *failure = NULL;
+#pragma omp parallel if (rows > batch_rows && dataset_allows_threads(data))
+    {
+        g_autofree double *values = g_new(double, (size_t)(batch_rows * samples->svm.columns));
+        g_autofree bool *valid = g_new(bool, (size_t)batch_rows);
+        g_autoptr(GError) own = NULL;
+        int64_t counted = 0, place = 0;
+#pragma omp for schedule(monotonic : dynamic) nowait
+        for (int64_t first = 0; first < rows; first += batch_rows) {
+            for (; counted < first; counted++)
+                place += samples->row_labels[counted] != DATASET_UNLABELLED;
+            if (!own)
+                read_batch(samples, data, first, MIN(first + batch_rows, rows), place, values, valid, &own);
+        }
+#pragma omp critical(samples)
+        if (own && !failure)
+            failure = g_steal_pointer(&own);
+    }
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
+}
+
+static void drop_invalid(struct samples *samples, int64_t rows)
+{
+    struct svm_samples *svm = &samples->svm;
+    for (int64_t row = 0, place = 0; row < rows; row++) {
+        if (samples->row_labels[row] == DATASET_UNLABELLED)
+            continue;
+        samples->row_labels[row] = svm->category[svm->count] = svm->category[place];
+        svm->rows[svm->count] = svm->rows[place++];
+        svm->count += samples->row_labels[row] != DATASET_UNLABELLED;
+    }
 }
 
 /* Replaces the samples' labels with their positions among all labels. False if there are too many. */
@@ -111,7 +138,7 @@ static bool fill(struct samples *samples, struct dataset *data, const char *path
         return fail_for_memory(path, error);
     if (!dataset_read_labels(data, 0, header->rows, samples->row_labels, error))
         return false;
-    int64_t labelled = 0, batch_rows = MIN(header->rows, PARALLEL_BATCHES * dataset_batch_rows(header));
+    int64_t labelled = 0;
     for (int64_t row = 0; row < header->rows; row++)
         labelled += samples->row_labels[row] != DATASET_UNLABELLED;
     if (labelled > INT32_MAX)
@@ -119,11 +146,13 @@ static bool fill(struct samples *samples, struct dataset *data, const char *path
     samples->svm.columns = header->columns;
     samples->svm.rows = pages_allocate(labelled, sizeof *samples->svm.rows);
     samples->svm.category = pages_allocate(labelled, sizeof *samples->svm.category);
-    samples->values = pages_allocate(labelled + batch_rows, (size_t)header->columns * sizeof(double));
+    samples->values = pages_allocate(labelled, (size_t)header->columns * sizeof(double));
     if (!samples->svm.rows || !samples->svm.category || !samples->values)
         return fail_for_memory(path, error);
-    return read_values(samples, data, batch_rows, error) &&
-           check_classes(samples, header->class_names, path, error);
+    if (!read_values(samples, data, error))
+        return false;
+    drop_invalid(samples, header->rows);
+    return check_classes(samples, header->class_names, path, error);
 }
 
 struct samples *samples_read(struct dataset *data, const char *path, GError **error)

@@ -10,9 +10,7 @@ void team_run(int64_t items, int64_t workers, void (*work)(struct team *team, vo
     struct team team = {.items = items};
     workers = larger(smaller(workers, items), 1);
     if (omp_get_level() == 0) {
-        /* Threads without work wait at the region's end, where they take up tasks. Even a lone worker needs
-         * the region: outside it the BLAS would start threads of its own, and round according to their
-         * number. */
+        /* Threads without work wait at the region's end, where they take up tasks. */
 #pragma omp parallel
         if (omp_get_thread_num() < workers)
             work(&team, context);

@@ -39,10 +39,10 @@ def save_csv(project, name, columns):
     return name
 
 
-def save_sparse(project, name, values, labels):
+def save_sparse(project, name, values, labels, zero_based=False):
     """In the order of the classes, since LIBSVM gives a tied vote to the one that it met first."""
     order = np.argsort(labels)
-    dump_svmlight_file(values[order], labels[order], str(project.folder / name), zero_based=False)
+    dump_svmlight_file(values[order], labels[order], str(project.folder / name), zero_based=zero_based)
     return name
 
 
@@ -203,6 +203,27 @@ def test_sparse_text_may_have_fewer_or_more_columns(project, columns):
     test = save_sparse(project, "test.txt", test[:, :columns], truth)
     labels, _ = infer(project, train(project, training, {"C": 4, "gamma": 0.3, "scale": "none"}), test)
     assert np.mean(labels == libsvm(project, ["-c", 4, "-g", 0.3], training, test)) >= 0.998
+
+
+@pytest.mark.parametrize("lacking", ["train", "test"])
+@pytest.mark.parametrize("columns", [3, 7])
+def test_sparse_columns_are_matched_by_their_indices(project, lacking, columns):
+    """Both files count from 0, but one never mentions that column."""
+    (x, y), (test, truth) = blobs(400, 7), blobs(1000, 7, seed=1)
+    x[:, 5:] = test[:, columns:] = 0
+    (x if lacking == "train" else test)[:, 0] = 0
+    values = {"C": 4, "gamma": 0.3}
+    model = train(project, save_sparse(project, "train.txt", x, y, True), values | {"scale": "none"})
+    labels, _ = infer(project, model, save_sparse(project, "test.txt", test, truth, True))
+    assert np.mean(labels == SVC(**values).fit(x, y).predict(test[np.argsort(truth)])) >= 0.998
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_the_same_columns_numbered_differently_are_refused(project, zero_based):
+    x, y = blobs(100)
+    model = train(project, save_sparse(project, "train.txt", x, y, zero_based))
+    text = refusal(project, model, save_sparse(project, "test.txt", x, y, not zero_based))
+    assert "from 0 to 4" in text and "from 1 to 5" in text
 
 
 def test_validation_leaves_out_each_fold(project):

@@ -1,6 +1,5 @@
 /* The SVM's algorithm on seeded problems, judged by its optimality conditions and by plain double precision.
  */
-#include "stages/compute/cpu_products.h"
 #include "stages/compute/random.h"
 #include "stages/svm/loops.h"
 #include "stages/svm/score.h"
@@ -264,9 +263,7 @@ START_TEST(cache_and_threads_change_no_bit)
     struct svm_model first = train(problem);
     for (int variant = 0; variant < 3; variant++) {
         omp_set_num_threads(variant + 1);
-        /* Longer rows go to the BLAS, whose rounding depends on which rows the cache lacks. */
-        if (problem->samples.columns <= SHORT_ROW)
-            problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
+        problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
         struct svm_model other = train(problem);
         ck_assert_mem_eq(other.starts, first.starts, (classes + 1) * sizeof(int64_t));
         ck_assert_mem_eq(other.biases, first.biases, svm_pairs(classes) * sizeof(double));
