@@ -7,9 +7,8 @@ MPICC ?= mpicc
 PKG_CONFIG ?= pkg-config
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
-# Debian's plain hdf5 and openblas may be the serial HDF5 and an OpenBLAS with a thread pool of its own.
+# Debian's plain hdf5 may be the serial HDF5.
 HDF5_PACKAGE ?= $(if $(debian_defaults),hdf5-openmpi,$(or $(call known,hdf5-openmpi),hdf5))
-BLAS_PACKAGE ?= $(firstword $(if $(debian_defaults),$(wildcard /usr/lib/*/openblas-openmp/pkgconfig/openblas.pc)) openblas)
 debian_defaults := $(if $(PKG_CONFIG_PATH),,$(wildcard /etc/debian_version))
 known = $(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo $1)
 
@@ -17,10 +16,10 @@ known = $(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo $1)
 # install the libraries must work while those are still missing.
 once = $(eval $1 = $$(eval $1 := $$$$(shell $2))$$($1))
 PACKAGES := glib-2.0 jansson yaml-0.1 sqlite3 libxxhash
-$(call once,includes,$(PKG_CONFIG) --cflags $(PACKAGES) $(HDF5_PACKAGE) $(BLAS_PACKAGE) && $(MPICC) --showme:compile)
+$(call once,includes,$(PKG_CONFIG) --cflags $(PACKAGES) $(HDF5_PACKAGE) && $(MPICC) --showme:compile)
 $(call once,base_libraries,$(PKG_CONFIG) --libs $(PACKAGES))
 $(call once,mpi_libraries,$(MPICC) --showme:link)
-$(call once,stage_libraries,$(PKG_CONFIG) --libs $(HDF5_PACKAGE) $(BLAS_PACKAGE))
+$(call once,stage_libraries,$(PKG_CONFIG) --libs $(HDF5_PACKAGE))
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 # Without contraction, a * b + c rounds the same on every processor.
@@ -99,7 +98,7 @@ $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
 include stages/compute/cuda/rules.mk
 
 export BUILD VENV PYTHON CC CPPFLAGS MPICC PKG_CONFIG
-NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) BLAS_PACKAGE=$(BLAS_PACKAGE) tests/tools/packages.sh
+NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) tests/tools/packages.sh
 
 UNPACK_SLURM = tests/tools/unpack-slurm.sh $(BUILD)/slurm || true
 

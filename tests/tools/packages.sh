@@ -8,7 +8,7 @@
 set -euo pipefail
 
 : "${CC:=cc}" "${MPICC:=mpicc}" "${PKG_CONFIG:=pkg-config}" "${PYTHON:=python3}"
-: "${HDF5_PACKAGE:=hdf5-openmpi}" "${BLAS_PACKAGE:=openblas}" "${CPPFLAGS:=}"
+: "${HDF5_PACKAGE:=hdf5-openmpi}" "${CPPFLAGS:=}"
 
 # Group, Debian package, probe, its argument, and the name that people know.
 needs="
@@ -22,7 +22,6 @@ build  libsqlite3-dev          library  sqlite3        SQLite
 build  libxxhash-dev           library  libxxhash      xxHash
 build  libcsv-dev              header   csv.h          libcsv
 build  libhdf5-openmpi-dev     library  $HDF5_PACKAGE  parallel HDF5
-build  libopenblas-openmp-dev  library  $BLAS_PACKAGE  OpenBLAS
 build  libopenmpi-dev          mpi      mpi.h          Open MPI's headers
 build  openmpi-bin             program  $MPICC         Open MPI's programs
 test   check                   library  check          the Check test framework

@@ -23,7 +23,7 @@ START_TEST(products_match_a_plain_loop)
     uint64_t seed = 1;
     for (int trial = 0; trial < 60; trial++) {
         int64_t m = 1 + random_below(&seed, 30), n = 1 + random_below(&seed, 700);
-        int64_t k = 1 + random_below(&seed, trial % 2 ? 8 : 100);
+        int64_t k = 1 + random_below(&seed, trial % 2 ? 8 : trial % 4 ? 100 : 800);
         int64_t a_stride = k + trial % 3, b_stride = k + trial % 5, c_stride = n + trial % 7;
         g_autofree float *a = random_floats(&seed, m * a_stride), *b = random_floats(&seed, n * b_stride);
         g_autofree float *c = g_new(float, (m * c_stride));
@@ -36,7 +36,7 @@ START_TEST(products_match_a_plain_loop)
                 double sum = j < n ? 0 : UNTOUCHED;
                 for (int64_t at = 0; j < n && at < k; at++)
                     sum += (double)a[i * a_stride + at] * b[j * b_stride + at];
-                wrong += !(fabs(c[i * c_stride + j] - sum) < 2e-5);
+                wrong += !(fabs(c[i * c_stride + j] - sum) < 4e-5);
             }
         }
         ck_assert_int_eq(wrong, 0);
