@@ -21,7 +21,7 @@ static const char schema[] =
     "CREATE TABLE stage (run INTEGER, name TEXT, position INTEGER, swept TEXT, metric TEXT, complete INTEGER,"
     " message TEXT, modules TEXT, tasks INTEGER, done INTEGER, reused INTEGER, running INTEGER, failed "
     "INTEGER,"
-    " skipped INTEGER, PRIMARY KEY (run, name)) WITHOUT ROWID;"
+    " skipped INTEGER, action TEXT, sources TEXT, PRIMARY KEY (run, name)) WITHOUT ROWID;"
     "CREATE TABLE task (run INTEGER, stage TEXT, member INTEGER, state TEXT, params TEXT, attempt TEXT,"
     " reused INTEGER, best INTEGER, mean REAL, deviation REAL, count INTEGER, message TEXT,"
     " PRIMARY KEY (run, stage, member)) WITHOUT ROWID;"
@@ -151,6 +151,15 @@ bool catalog_commit(struct catalog *catalog, GError **error)
 bool catalog_check(const struct catalog *catalog, GError **error)
 {
     return !catalog->error || error_fail(error, "%s", catalog->error->message);
+}
+
+bool catalog_verify(struct catalog *catalog, GError **error)
+{
+    sqlite3_stmt *row = catalog_query(catalog, "PRAGMA integrity_check(1)", "");
+    g_autofree char *verdict = catalog_step(catalog, row) ? g_strdup(column_text(row, 0)) : NULL;
+    sqlite3_reset(row);
+    return catalog_check(catalog, error) &&
+           (g_strcmp0(verdict, "ok") == 0 || error_fail(error, "%s: is damaged: %s", catalog->path, verdict));
 }
 
 static void bind(sqlite3_stmt *statement, int index, enum field_type type, const void *value)

@@ -31,6 +31,9 @@ void catalog_begin_writing(struct catalog *catalog);
 bool catalog_commit(struct catalog *catalog, GError **error);
 bool catalog_check(const struct catalog *catalog, GError **error);
 
+/* Reads all of it. */
+bool catalog_verify(struct catalog *catalog, GError **error);
+
 /* `sql` must last as long as the catalog, which keeps the statement. `types` has a letter for each parameter:
  * i for int64_t, f for double, t for a text or NULL, and d for a pointer to a digest. */
 sqlite3_stmt *catalog_query(struct catalog *catalog, const char *sql, const char *types, ...);

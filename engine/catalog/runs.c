@@ -11,7 +11,7 @@
 
 #define SELECT_RUNS                                                                                          \
     "SELECT assignments, forced, id, workflow, file, site, folder, workdir, state, message, started, ended " \
-    "FROM run "
+    "FROM run WHERE state != 'removed' "
 
 static const struct field run_fields[] = {
     FIELD(run, id, INTEGER),
@@ -71,8 +71,12 @@ static char *join_words(char **words)
     return g_string_free(text, FALSE);
 }
 
-static void follow_move(char **path, const char *from, const char *to)
+void run_follow_move(const struct catalog *catalog, const char *then_workdir, char **path)
 {
+    g_autofree char *from = g_path_get_dirname(then_workdir ? then_workdir : catalog_workdir(catalog)),
+                    *to = g_path_get_dirname(catalog_workdir(catalog));
+    if (*path && path_below(*path, catalog_workdir(catalog)))
+        return;
     const char *below = *path && strcmp(*path, from) == 0 ? "." : *path ? path_below(*path, from) : NULL;
     char *moved = below ? path_absolute(to, below) : NULL;
     if (moved && access(moved, F_OK) == 0) {
@@ -94,11 +98,9 @@ static struct run *read_run(struct catalog *catalog, sqlite3_stmt *row)
         g_free(run->state);
         run->state = g_strdup("interrupted");
     }
-    g_autofree char *from = g_path_get_dirname(run->workdir),
-                    *to = g_path_get_dirname(catalog_workdir(catalog));
-    follow_move(&run->file, from, to);
-    follow_move(&run->site, from, to);
-    follow_move(&run->folder, from, to);
+    run_follow_move(catalog, run->workdir, &run->file);
+    run_follow_move(catalog, run->workdir, &run->site);
+    run_follow_move(catalog, run->workdir, &run->folder);
     return run;
 }
 
@@ -108,7 +110,7 @@ struct run *run_find(struct catalog *catalog, const char *id, GError **error)
     if (id && (!units_parse_integer(id, &number) || number < 1))
         number = -1;
     sqlite3_stmt *row =
-        catalog_query(catalog, SELECT_RUNS "WHERE ?1 IN (0, id) ORDER BY id DESC LIMIT 1", "i", number);
+        catalog_query(catalog, SELECT_RUNS "AND ?1 IN (0, id) ORDER BY id DESC LIMIT 1", "i", number);
     struct run *run = catalog_step(catalog, row) ? read_run(catalog, row) : NULL;
     sqlite3_reset(row);
     if (!run && catalog_check(catalog, error))
@@ -169,10 +171,12 @@ bool run_take(struct catalog *catalog, struct run *run, GError **error)
     run->lock = lock_take(path, error);
     if (run->lock < 0)
         return !*error && refuse_live_run(catalog, run, error);
+    /* Waits for a gc, which either has seen the lock or began before it. */
+    catalog_begin_writing(catalog);
     run->leg =
         1 + catalog_integer(
                 catalog, catalog_query(catalog, "SELECT max(number) FROM leg WHERE run = ?", "i", run->id));
-    return catalog_check(catalog, error);
+    return catalog_commit(catalog, error);
 }
 
 void run_begin(struct catalog *catalog, const struct run *run, const struct workflow *workflow)

@@ -30,7 +30,10 @@ SCOPED_DEFINE(run, run_free)
  * folder. */
 struct run *run_find(struct catalog *catalog, const char *id, GError **error);
 
-/* Newest first. */
+/* Where a path has gone, if it was beside a work folder that has been moved since. */
+void run_follow_move(const struct catalog *catalog, const char *then_workdir, char **path);
+
+/* Newest first, without those that gc has removed. */
 GPtrArray *runs_list(struct catalog *catalog);
 
 /* Makes this process the engine of the run, which gets an id if it has none. The catalog is not written yet.

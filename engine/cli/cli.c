@@ -8,9 +8,9 @@
 
 #define DEFAULT_WORKDIR "msaflow-work"
 
-static const struct command *const commands[] = {&command_check,  &command_plan,   &command_run,
-                                                 &command_resume, &command_status, &command_results,
-                                                 &command_logs,   &command_runs,   &command_inspect};
+static const struct command *const commands[] = {
+    &command_check, &command_plan, &command_run,     &command_resume,  &command_status, &command_results,
+    &command_logs,  &command_runs, &command_inspect, &command_lineage, &command_verify, &command_gc};
 
 static struct options options;
 
@@ -28,6 +28,12 @@ static const GOptionEntry entries[] = {
      "RUN"},
     {"label", 0, 0, G_OPTION_ARG_FILENAME, &options.label, "The table's column that holds the classes",
      "NAME"},
+    {"keep", 0, 0, G_OPTION_ARG_FILENAME, &options.keep,
+     "Keep only this many runs of each workflow, the latest (default: all but those followed by a finished "
+     "run with the same --set)",
+     "N"},
+    {"yes", 0, 0, G_OPTION_ARG_NONE, &options.yes, "Remove the files (default: only say what would go)",
+     NULL},
     {"json", 0, 0, G_OPTION_ARG_NONE, &options.json, "Print the result as JSON", NULL},
 };
 
@@ -51,9 +57,7 @@ static const struct command *find_command(const char *name, GError **error)
         if (strcmp(names[i] = commands[i]->name, name) == 0)
             return commands[i];
     g_autofree char *suggestion = words_suggest(name, names);
-    if (g_strv_contains(WORDS("submit", "wait", "cancel", "lineage", "report", "verify", "gc", "archive",
-                              "site", "doctor"),
-                        name))
+    if (g_strv_contains(WORDS("submit", "wait", "cancel", "report", "archive", "site", "doctor"), name))
         (void)error_invalid(error, "the command '%s' " NOT_AVAILABLE, name);
     else
         (void)error_invalid(error, "unknown command '%s'%s", name, suggestion);

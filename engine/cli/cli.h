@@ -9,7 +9,8 @@ struct options {
     const char *argument; /* the command's one, or NULL */
     char **assignments, **forced;
     char *site, *workdir, *run, *label;
-    gboolean json;
+    char *keep;
+    gboolean json, yes;
 };
 
 enum option_set {
@@ -19,6 +20,8 @@ enum option_set {
     TAKES_FORCE = 1 << 3,
     TAKES_RUN = 1 << 4,
     TAKES_LABEL = 1 << 5,
+    TAKES_KEEP = 1 << 6,
+    TAKES_YES = 1 << 7,
 };
 
 struct command {
@@ -32,5 +35,7 @@ struct command {
 
 extern const struct command command_check, command_plan, command_run, command_resume, command_status,
     command_results, command_logs, command_runs, command_inspect;
+
+extern const struct command command_lineage, command_verify, command_gc;
 
 bool cli_main(int argc, char **argv, GError **error);

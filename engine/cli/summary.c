@@ -114,7 +114,7 @@ void summary_name_task(GString *text, const char *stage, const json_t *task, con
     }
 }
 
-static json_t *json_time(double seconds)
+json_t *summary_time(double seconds)
 {
     g_autoptr(GDateTime) time = seconds > 0 ? g_date_time_new_from_unix_local((gint64)seconds) : NULL;
     g_autofree char *text = time ? g_date_time_format(time, "%FT%T%:z") : NULL;
@@ -127,7 +127,7 @@ json_t *summary_run(const struct run *run)
     double end = strcmp(run->state, "running") == 0 ? (double)g_get_real_time() / G_USEC_PER_SEC : run->ended;
     return json_pack("{ss so ss so so so so so so}", "id", id, "workflow", json_text(run->workflow), "state",
                      run->state, "file", json_text(run->file), "site", json_text(run->site), "started",
-                     json_time(run->started), "ended", json_time(run->ended), "seconds",
+                     summary_time(run->started), "ended", summary_time(run->ended), "seconds",
                      json_seconds(end > 0 ? end - run->started : (double)NAN), "message",
                      json_text(run->message));
 }

@@ -17,6 +17,9 @@ json_t *summary_swept(const struct workspace *workspace, const char *stage);
 /* Appends STAGE[NAME=VALUE, ...]. */
 void summary_name_task(GString *text, const char *stage, const json_t *task, const json_t *swept);
 
+/* In ISO 8601, from seconds since 1970; null for 0. */
+json_t *summary_time(double seconds);
+
 json_t *summary_run(const struct run *run);
 
 /* The same with its stages. */

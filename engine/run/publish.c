@@ -2,6 +2,7 @@
  * is a whole folder whose signature is the same as when it was last published. */
 #include "engine/run/publish.h"
 
+#include "engine/catalog/layout.h"
 #include "engine/plan/gather.h"
 #include "workflows/model/files.h"
 
@@ -12,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TABLE_FILE "table.csv"
 /* Fewer links are quicker to read than to sign. */
 #define SIGNED_TASKS 100
 
@@ -75,7 +75,7 @@ static void prune(const char *folder, const char *prefix, GHashTable *links)
 static bool write_table(const struct graph *graph, const struct family *family, const char *folder,
                         GError **error)
 {
-    g_autofree char *path = path_join(folder, TABLE_FILE), *old = NULL;
+    g_autofree char *path = path_join(folder, RESULTS_TABLE), *old = NULL;
     g_autoptr(GString) table = gather_table(graph, family, NULL, family->count);
     if (g_file_get_contents(path, &old, NULL, NULL) && strcmp(old, table->str) == 0)
         return true;
@@ -110,7 +110,7 @@ static bool link_family(const struct graph *graph, const struct family *family, 
     }
     bool has_table = true;
     for (size_t i = 0; !stage->axis_count && i < stage->output_count; i++)
-        has_table &= strcmp(stage->outputs[i].file, TABLE_FILE) != 0;
+        has_table &= strcmp(stage->outputs[i].file, RESULTS_TABLE) != 0;
     return !has_table || write_table(graph, family, folder, error);
 }
 
@@ -147,7 +147,7 @@ static struct digest_text sign(const struct graph *graph, const struct family *f
         sign_text(facts, task->attempt);
         sign_text(facts, task->result ? task->result->metrics : NULL);
     }
-    sign_entry(facts, folder, "/", TABLE_FILE);
+    sign_entry(facts, folder, "/", RESULTS_TABLE);
     for (const char *const *prefix = (const char *const[]){"/", "/best/", NULL}; *prefix; prefix++) {
         sign_entry(facts, folder, *prefix, "");
         for (size_t i = 0; i < stage->output_count; i++)

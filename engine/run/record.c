@@ -64,6 +64,38 @@ static void write_task(struct engine *engine, struct task *task)
     task->changed = false;
 }
 
+static bool takes_values(const struct value *value, size_t link)
+{
+    for (const struct piece *piece = value->pieces; piece < value->pieces + value->count; piece++)
+        if ((piece->kind == PIECE_SCALAR || piece->kind == PIECE_TABLE) && piece->link == link)
+            return true;
+    return false;
+}
+
+/* For `lineage`: the stages on whose metrics or values this one rests, which its inputs do not show. Each is
+ * followed by the swept names in which a member must agree with the task. */
+static GString *sources_of(const struct stage *stage)
+{
+    GString *sources = g_string_new(NULL);
+    for (size_t i = 0; i < stage->link_count; i++) {
+        const struct link *link = &stage->links[i];
+        bool taken = link->best;
+        for (size_t j = 0; j < stage->in.count + stage->with.count; j++)
+            taken |= takes_values(j < stage->in.count ? &stage->in.items[j].value
+                                                      : &stage->with.items[j - stage->in.count].value,
+                                  i);
+        for (size_t j = stage->inherited; j < stage->axis_count; j++)
+            for (size_t k = 0; k < stage->axes[j].count; k++)
+                taken |= takes_values(&stage->axes[j].items[k], i);
+        if (!taken)
+            continue;
+        g_string_append_printf(sources, "%s%s", sources->len ? "," : "", link->source->name);
+        for (size_t j = 0; j < link->pooled; j++)
+            g_string_append_printf(sources, " %s", link->source->axes[link->theirs[j]].name);
+    }
+    return sources;
+}
+
 static void write_stage(struct engine *engine, struct family *family)
 {
     const struct stage *stage = family->stage;
@@ -73,13 +105,15 @@ static void write_stage(struct engine *engine, struct family *family)
         g_string_append_printf(swept, "%s%s", i ? " " : "", stage->axes[i].name);
     for (const GSList *module = family->modules; module; module = module->next)
         g_string_append_printf(modules, "%s%s", modules->len ? " " : "", (const char *)module->data);
+    g_autoptr(GString) sources = sources_of(stage);
     const uint32_t *counts = family->counts;
-    catalog_execute(engine->catalog, "REPLACE INTO stage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    "itittittiiiiii", engine->run->id, stage->name, (int64_t)stage->index, swept->str,
-                    stage->metric, (int64_t)family->complete, family->message, modules->str,
-                    (int64_t)family->count, (int64_t)counts[TASK_DONE], (int64_t)family->reused,
-                    (int64_t)counts[TASK_RUNNING], (int64_t)counts[TASK_FAILED],
-                    (int64_t)counts[TASK_SKIPPED]);
+    catalog_execute(
+        engine->catalog, "REPLACE INTO stage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "itittittiiiiiitt", engine->run->id, stage->name, (int64_t)stage->index, swept->str, stage->metric,
+        (int64_t)family->complete, family->message, modules->str, (int64_t)family->count,
+        (int64_t)counts[TASK_DONE], (int64_t)family->reused, (int64_t)counts[TASK_RUNNING],
+        (int64_t)counts[TASK_FAILED], (int64_t)counts[TASK_SKIPPED],
+        stage->declaration ? stage->declaration->name : stage->command, sources->str);
     /* Every task is new, or has a new score. */
     for (uint32_t i = 0; (!family->listed || (family->scores && !family->scored)) && i < family->count; i++)
         write_task(engine, &family->tasks[i]);

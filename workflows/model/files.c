@@ -86,10 +86,19 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
     return 0;
 }
 
+static int open_up(const char *path, const struct stat *status, int kind, G_GNUC_UNUSED struct FTW *position)
+{
+    if ((kind == FTW_D || kind == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, status->st_mode | S_IRWXU);
+    return 0;
+}
+
 void path_remove(const char *path)
 {
-    if (rmdir(path) != 0)
-        nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    if (remove(path) == 0 || errno == ENOENT)
+        return;
+    nftw(path, open_up, 16, FTW_PHYS | FTW_MOUNT);
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 bool link_make(const char *target, const char *path, GError **error)
