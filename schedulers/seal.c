@@ -14,18 +14,28 @@
 /* Up to this many outputs are synced one by one, which does not wait for other people's writing. */
 #define FEW_FILES 8
 
-/* `seen` maps paths to their stamps, since the attempts of a group share most inputs. */
-static bool is_unchanged(const struct artifact *input, const char *workdir, GHashTable *seen)
+/* An input as it is now. The attempts of a group share most of theirs. */
+struct sighting {
+    struct stamp stamp;
+    struct digest digest;
+    bool hashed;
+};
+
+/* One that was written and then put back may have been read in between. */
+static bool is_unchanged(const struct artifact *input, double since, const char *workdir, GHashTable *seen)
 {
     g_autofree char *path = path_absolute(workdir, input->path);
-    struct stamp *stamp = g_hash_table_lookup(seen, input->path);
-    if (!stamp) {
-        g_hash_table_insert(seen, input->path, stamp = g_new0(struct stamp, 1));
-        stamp_path(path, stamp, NULL);
+    struct sighting *now = g_hash_table_lookup(seen, input->path);
+    if (!now) {
+        g_hash_table_insert(seen, input->path, now = g_new0(struct sighting, 1));
+        stamp_path(path, &now->stamp, NULL);
     }
-    struct digest digest;
-    return stamp->value == input->stamp ||
-           (digest_path(path, &digest, NULL) && digest_equal(&digest, &input->digest));
+    if (now->stamp.value == input->stamp)
+        return true;
+    if (now->stamp.value != STAMP_IN_DOUBT(input->stamp) && since > 0 && now->stamp.written > since)
+        return false;
+    now->hashed = now->hashed || digest_path(path, &now->digest, NULL);
+    return now->hashed && digest_equal(&now->digest, &input->digest);
 }
 
 /* Python writes NaN and Infinity, which JSON lacks. They become null. */
@@ -111,7 +121,7 @@ static void seal(struct attempt *attempt, const char *workdir, GHashTable *seen)
 {
     for (guint i = 0; i < attempt->inputs->len; i++) {
         const struct artifact *input = &g_array_index(attempt->inputs, struct artifact, i);
-        if (!is_unchanged(input, workdir, seen)) {
+        if (!is_unchanged(input, attempt->started, workdir, seen)) {
             attempt_fail(attempt, OUTCOME_STALE, "its input %s changed while it ran", input->path);
             return;
         }

@@ -1,13 +1,19 @@
 /* Opens the catalog, defines its tables, and runs statements. */
 #include "engine/catalog/catalog.h"
 
+#include "engine/catalog/unlocked.h"
+#include "workflows/model/claim.h"
 #include "workflows/model/files.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define CATALOG_VERSION 1
 #define BUSY_MILLISECONDS 600000
+/* SQLite's own waiting soon sleeps for 0.1 s at a time, which `status` would feel. */
+#define NAP_MILLISECONDS 2
 
 /* The columns of `attempt` and `artifact` are in the order of their tables of fields. Paths inside the work
  * folder are relative to it, so that it can be moved. */
@@ -41,13 +47,27 @@ struct catalog {
     sqlite3 *database;
     GHashTable *statements; /* by the address of their text */
     GError *error;
+    GError *unlocked; /* why locks cannot be used, or NULL */
 };
 
 static bool note(struct catalog *catalog, int status)
 {
-    if (status != SQLITE_OK && status != SQLITE_ROW && status != SQLITE_DONE && !catalog->error)
-        (void)error_fail(&catalog->error, "%s: %s", catalog->path, sqlite3_errmsg(catalog->database));
-    return !catalog->error;
+    if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE || catalog->error)
+        return !catalog->error;
+    int cause =
+        status == SQLITE_IOERR || status == SQLITE_CANTOPEN ? sqlite3_system_errno(catalog->database) : 0;
+    errno = status == SQLITE_FULL ? ENOSPC : cause;
+    if (errno)
+        return error_system(&catalog->error, catalog->path, "use it");
+    bool damaged = status == SQLITE_CORRUPT || status == SQLITE_NOTADB;
+    return error_fail(&catalog->error, "%s: %s%s", catalog->path, sqlite3_errmsg(catalog->database),
+                      damaged ? "; restore it from a backup, or move it away to start a new one" : "");
+}
+
+static int wait_for_others(G_GNUC_UNUSED void *context, int waits)
+{
+    g_usleep(NAP_MILLISECONDS * 1000UL);
+    return waits < BUSY_MILLISECONDS / NAP_MILLISECONDS;
 }
 
 static void run_script(struct catalog *catalog, const char *sql)
@@ -78,11 +98,15 @@ static bool prepare_tables(struct catalog *catalog, GError **error)
     return catalog_check(catalog, error);
 }
 
-static bool make_work_folder(const char *workdir, GError **error)
+/* SQLite would make the catalog unwritable for the group, whatever the umask. */
+static bool make_work_folder(const struct catalog *catalog, GError **error)
 {
-    g_autofree char *mark = path_join(workdir, WORK_FOLDER_MARK);
+    g_autofree char *mark = path_join(catalog->workdir, WORK_FOLDER_MARK);
     g_autoptr(GString) text = g_string_new("This is a work folder of msaflow.\n");
-    return folder_make(workdir, error) && file_write(mark, text, error);
+    if (!folder_make(catalog->workdir, error) || !file_write(mark, text, error))
+        return false;
+    int descriptor = open(catalog->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    return (descriptor >= 0 && close(descriptor) == 0) || error_system(error, catalog->path, "make it");
 }
 
 static void finalize(void *statement)
@@ -106,12 +130,13 @@ struct catalog *catalog_open(const char *workdir, enum catalog_mode mode, GError
                             catalog->workdir);
         return NULL;
     }
-    if (!exists && mode == CATALOG_CREATE && !make_work_folder(catalog->workdir, error))
+    if (!exists && mode == CATALOG_CREATE && !make_work_folder(catalog, error))
         return NULL;
-    note(catalog,
-         sqlite3_open_v2(exists || mode == CATALOG_CREATE ? catalog->path : ":memory:", &catalog->database,
-                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL));
-    sqlite3_busy_timeout(catalog->database, BUSY_MILLISECONDS);
+    bool stored = exists || mode == CATALOG_CREATE;
+    const char *vfs = stored && !lock_test(catalog->workdir, &catalog->unlocked) ? unlocked_vfs() : NULL;
+    note(catalog, sqlite3_open_v2(stored ? catalog->path : ":memory:", &catalog->database,
+                                  SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, vfs));
+    sqlite3_busy_handler(catalog->database, wait_for_others, NULL);
     return prepare_tables(catalog, error) ? g_steal_pointer(&catalog) : NULL;
 }
 
@@ -120,6 +145,7 @@ void catalog_close(struct catalog *catalog)
     g_hash_table_unref(catalog->statements);
     sqlite3_close(catalog->database);
     g_clear_error(&catalog->error);
+    g_clear_error(&catalog->unlocked);
     g_free(catalog->workdir);
     g_free(catalog->path);
     g_free(catalog);
@@ -135,8 +161,30 @@ void catalog_begin_reading(struct catalog *catalog)
     catalog_execute(catalog, "BEGIN", "");
 }
 
+/* Locks also make a host drop what it has cached of a file, so claims alone would not keep two writers in
+ * step. */
+bool catalog_claim(struct catalog *catalog, GError **error)
+{
+    if (!catalog->unlocked)
+        return true;
+    g_autofree char *path = path_join(catalog->workdir, "writer.owner");
+    g_autoptr(GError) problem = NULL;
+    if (claim_take(path, &problem))
+        return true;
+    g_autofree char *owner = problem ? NULL : claim_owner(path);
+    return problem
+               ? error_fail(error, "%s", problem->message)
+               : error_fail(
+                     error,
+                     "%s. So only one msaflow at a time may write there, and %s is still running. (One that "
+                     "was killed on another host counts as running for %d seconds.)",
+                     catalog->unlocked->message, owner ? owner : "another", CLAIM_SECONDS);
+}
+
 void catalog_begin_writing(struct catalog *catalog)
 {
+    if (!catalog->error)
+        catalog_claim(catalog, &catalog->error);
     catalog_execute(catalog, "BEGIN IMMEDIATE", "");
 }
 

@@ -25,6 +25,10 @@ SCOPED_DEFINE(catalog, catalog_close)
 /* Absolute. */
 const char *catalog_workdir(const struct catalog *catalog);
 
+/* Where locks do not work, the first process to write stays the only one that may. Beginning to write does
+ * this. */
+bool catalog_claim(struct catalog *catalog, GError **error);
+
 /* A batch of reads is much quicker in a transaction, too. */
 void catalog_begin_reading(struct catalog *catalog);
 void catalog_begin_writing(struct catalog *catalog);

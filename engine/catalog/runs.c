@@ -163,7 +163,7 @@ static bool refuse_live_run(struct catalog *catalog, const struct run *run, GErr
 
 bool run_take(struct catalog *catalog, struct run *run, GError **error)
 {
-    if (!run->id && !claim_id(catalog, run, error))
+    if (!catalog_claim(catalog, error) || (!run->id && !claim_id(catalog, run, error)))
         return false;
     g_autofree char *path = lock_path(catalog, run->id);
     if (!folder_make_above(path, error))

@@ -2,6 +2,8 @@
 #include "engine/catalog/store.h"
 
 #include "workflows/model/files.h"
+#include "workflows/model/mount.h"
+#include "workflows/model/visible.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -35,6 +37,7 @@ struct store {
     GArray *retirements;
     int near; /* the folder in which the last result was */
     GString *near_name;
+    bool lags;  /* its file system does */
     bool empty; /* no attempt was ever recorded, as far as we know */
 };
 
@@ -44,6 +47,7 @@ struct store *store_new(struct catalog *catalog)
     *store = (struct store){
         .catalog = catalog,
         .near = -1,
+        .lags = mount_of(catalog_workdir(catalog)).lags,
         .near_name = g_string_new(NULL),
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .attempts = g_ptr_array_new_with_free_func((GDestroyNotify)attempt_free),
@@ -124,7 +128,7 @@ bool store_identify(struct store *store, const char *path, struct artifact *arti
     }
     artifact->digest = file->digest;
     artifact->size = file->stamp.size;
-    artifact->stamp = file->stamp.value;
+    artifact->stamp = file->young ? STAMP_IN_DOUBT(file->stamp.value) : file->stamp.value;
     return true;
 }
 
@@ -240,6 +244,8 @@ int64_t store_count_attempts(struct store *store, struct digest key, int64_t run
 
 void store_add(struct store *store, struct attempt *attempt)
 {
+    if (store->lags && attempt->outcome == OUTCOME_DONE)
+        visible_await_outputs(store_workdir(store), attempt);
     g_ptr_array_add(store->attempts, attempt);
 }
 

@@ -33,7 +33,8 @@ struct attempt *store_find_attempt(struct store *store, const char *folder);
 /* How many attempts the run has made with this key. */
 int64_t store_count_attempts(struct store *store, struct digest key, int64_t run);
 
-/* Takes over a new record, or a later state of a known one. */
+/* Takes over a new record, or a later state of a known one. Waits for outputs that this host cannot see yet.
+ */
 void store_add(struct store *store, struct attempt *attempt);
 
 /* What other runs recorded for this key is never reused again. Their files stay. */

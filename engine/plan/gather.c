@@ -95,9 +95,9 @@ static GString *describe(const struct graph *graph, const struct family *source,
     GString *listing = g_string_new(NULL);
     for (uint32_t i = 0; i < members.count; i++) {
         const struct task *task = &source->tasks[members.items[i]];
-        gather_entry_name(listing, graph, task, piece->index);
-        g_string_append_printf(listing, "/%s\n",
-                               digest_text(task->result->outputs[piece->index].digest).text);
+        g_autoptr(GString) name = g_string_new(NULL);
+        gather_entry_name(name, graph, task, piece->index);
+        digest_list(listing, name->str, task->result->outputs[piece->index].digest);
     }
     return listing;
 }
@@ -139,7 +139,8 @@ static struct gathered *find_gathered(struct graph *graph, struct bond *bond, st
     }
     if (gathered->known) {
         g_autoptr(GString) description = describe(graph, bond->source, members, piece);
-        gathered->digest = digest_of(description->str, description->len);
+        gathered->digest = piece->kind == PIECE_TABLE ? digest_of_file(description)
+                                                      : digest_of(description->str, description->len);
     }
     return gathered;
 }

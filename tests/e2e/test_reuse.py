@@ -152,3 +152,26 @@ def test_an_input_edited_under_a_task_gives_no_result_for_the_old_content(modula
     modular.write("data.txt", "old\n")
     assert modular.executed() == ["a"]
     assert modular.output("a").read_text() == "old\n"
+
+
+def test_an_input_that_is_edited_and_put_back_under_a_task_is_noticed(traced):
+    traced.write("data.txt", "old\n")
+    traced.write(
+        "flow.yaml", "stages: {a: {run: 'hold a; cat $i > o; hold b', in: {i: data.txt}, out: {o: o}}}"
+    )
+    engine = traced.start("run", "flow.yaml")
+    for word, text in (("a", "new\n"), ("b", "old\n")):
+        traced.wait_for(word)
+        traced.write("data.txt", text)
+        traced.release(word)
+    assert "changed while it ran" in engine.communicate()[1]
+    assert traced.output("a").read_text() == "old\n"
+
+
+def test_a_task_may_make_hard_links_to_its_inputs(traced):
+    flow = """
+        stages:
+          many: {run: echo $n > o/part, sweep: {n: [1, 2]}, out: {o: o/}}
+          all: {run: 'note all; cp -rlL $all $table .', in: {all: $many.o, table: $many.table}}
+        """
+    assert traced.executed(flow) == ["all"]

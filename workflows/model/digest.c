@@ -81,6 +81,12 @@ static void *hash_chunks(void *argument)
     return NULL;
 }
 
+/* Hashed once more as text, so that it can never be the digest of a folder's listing. */
+static struct digest digest_of_chunks(const XXH128_canonical_t *chunks, size_t count)
+{
+    return digest_of(digest_text(digest_of(chunks, count * sizeof *chunks)).text, 32);
+}
+
 static bool digest_file(const char *path, int64_t size, struct digest *digest, GError **error)
 {
     struct hashing hashing = {.descriptor = open(path, O_RDONLY | O_CLOEXEC),
@@ -96,17 +102,31 @@ static bool digest_file(const char *path, int64_t size, struct digest *digest, G
     hash_chunks(&hashing);
     for (int i = 0; i < helpers; i++)
         g_thread_join(threads[i]);
-    *digest = digest_of(hashing.chunks, (size_t)hashing.count * sizeof *hashing.chunks);
+    *digest = digest_of_chunks(hashing.chunks, (size_t)hashing.count);
     g_free(hashing.chunks);
     close(hashing.descriptor);
     errno = hashing.failure;
     return !hashing.failure || error_system(error, path, "read it");
 }
 
-/* A walk writes a listing, with either each file's digest or its size, times and inode. */
+struct digest digest_of_file(const GString *content)
+{
+    size_t count = content->len / CHUNK_BYTES + 1;
+    g_autofree XXH128_canonical_t *chunks = g_new(XXH128_canonical_t, count);
+    for (size_t i = 0, offset = 0; i < count; i++, offset += CHUNK_BYTES)
+        XXH128_canonicalFromHash(
+            &chunks[i], XXH3_128bits(content->str + offset, MIN(content->len - offset, (size_t)CHUNK_BYTES)));
+    return digest_of_chunks(chunks, count);
+}
+
+void digest_list(GString *listing, const char *name, struct digest entry)
+{
+    g_string_append_printf(listing, "%s/%s\n", name, digest_text(entry).text);
+}
+
+/* A walk takes the digest either of each file's content, or of its size, times and inode. */
 struct walk {
     bool content;
-    GString *listing;
     struct stamp stamp;
 };
 
@@ -116,16 +136,11 @@ struct trail {
     const struct trail *outer;
 };
 
-struct facts {
-    int64_t size, inode, times[4];
-};
-
-static struct facts facts_of(const struct stat *status)
+static struct digest digest_of_facts(const struct stat *status)
 {
-    return (struct facts){
-        status->st_size,
-        (int64_t)status->st_ino,
-        {status->st_mtim.tv_sec, status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec}};
+    int64_t facts[] = {status->st_size,         (int64_t)status->st_ino, status->st_mtim.tv_sec,
+                       status->st_mtim.tv_nsec, status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
+    return digest_of(facts, sizeof facts);
 }
 
 static int64_t stamp_value(struct digest digest)
@@ -135,23 +150,21 @@ static int64_t stamp_value(struct digest digest)
 
 int64_t stamp_of(const struct stat *status)
 {
-    struct facts facts = facts_of(status);
-    return stamp_value(digest_of(&facts, sizeof facts));
+    return stamp_value(digest_of_facts(status));
 }
 
-static bool list_file(struct walk *walk, const char *path, const struct stat *status, GError **error)
+static bool walk_file(struct walk *walk, const char *path, const struct stat *status, struct digest *digest,
+                      GError **error)
 {
-    if (walk->content) {
-        struct digest digest;
-        if (!digest_file(path, status->st_size, &digest, error))
-            return false;
-        g_string_append(walk->listing, digest_text(digest).text);
-        return true;
-    }
-    struct facts facts = facts_of(status);
-    g_string_append_len(walk->listing, (const char *)&facts, sizeof facts);
+    if (walk->content)
+        return digest_file(path, status->st_size, digest, error);
+    *digest = digest_of_facts(status);
     walk->stamp.size += status->st_size;
     walk->stamp.changed = MAX(walk->stamp.changed, status->st_ctim.tv_sec);
+    /* A time that was set ahead says nothing of when it was written. */
+    if (status->st_mtim.tv_sec <= status->st_ctim.tv_sec)
+        walk->stamp.written =
+            MAX(walk->stamp.written, (double)status->st_mtim.tv_sec + 1e-9 * (double)status->st_mtim.tv_nsec);
     return true;
 }
 
@@ -166,28 +179,30 @@ static bool is_left_out(const char *path, const struct stat *status, const struc
     return g_str_has_suffix(path, "/__pycache__") || access(mark, F_OK) == 0;
 }
 
-static bool list_folder(struct walk *walk, const char *folder, const struct trail *trail, GError **error)
+static bool walk_entry(struct walk *walk, const char *path, const struct trail *trail, struct digest *digest,
+                       GError **error)
 {
-    g_auto(GStrv) names = folder_list(folder, error);
+    if (!S_ISDIR(trail->status->st_mode))
+        return walk_file(walk, path, trail->status, digest, error);
+    g_auto(GStrv) names = folder_list(path, error);
     if (!names)
         return false;
-    g_string_append_c(walk->listing, '[');
+    g_autoptr(GString) listing = g_string_new(NULL);
     for (char **name = names; *name; name++) {
-        g_autofree char *path = path_join(folder, *name);
+        g_autofree char *inner = path_join(path, *name);
         struct stat status;
-        if (stat(path, &status) != 0) {
+        if (stat(inner, &status) != 0) {
             if (errno == ENOENT || errno == ELOOP) /* a link that leads nowhere */
                 continue;
-            return error_system(error, path, "read it");
+            return error_system(error, inner, "read it");
         }
-        if (is_left_out(path, &status, trail))
+        if (is_left_out(inner, &status, trail))
             continue;
-        g_string_append_printf(walk->listing, "/%s/", *name);
-        if (S_ISDIR(status.st_mode) ? !list_folder(walk, path, &(struct trail){&status, trail}, error)
-                                    : !list_file(walk, path, &status, error))
+        if (!walk_entry(walk, inner, &(struct trail){&status, trail}, digest, error))
             return false;
+        digest_list(listing, *name, *digest);
     }
-    g_string_append_c(walk->listing, ']');
+    *digest = digest_of(listing->str, listing->len);
     return true;
 }
 
@@ -198,12 +213,7 @@ static bool walk_path(struct walk *walk, const char *path, struct digest *digest
         return error_system(error, path, "read it");
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return error_fail(error, "%s: is neither a file nor a folder", path);
-    g_autoptr(GString) listing = walk->listing = g_string_new(NULL);
-    if (S_ISDIR(status.st_mode) ? !list_folder(walk, path, &(struct trail){&status, NULL}, error)
-                                : !list_file(walk, path, &status, error))
-        return false;
-    *digest = digest_of(listing->str, listing->len);
-    return true;
+    return walk_entry(walk, path, &(struct trail){&status, NULL}, digest, error);
 }
 
 bool digest_path(const char *path, struct digest *digest, GError **error)

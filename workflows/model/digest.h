@@ -22,7 +22,12 @@ struct stamp {
     int64_t value;
     int64_t size;
     int64_t changed; /* the latest change, in seconds since 1970 */
+    double written;  /* likewise, of the content alone */
 };
+
+/* The value for a file that was hashed so soon after a change that a further one might leave its times alone.
+ * Doing this twice gives the value back. */
+#define STAMP_IN_DOUBT(value) (~(value))
 
 struct digest digest_of(const void *bytes, size_t length);
 struct digest_text digest_text(struct digest digest);
@@ -34,6 +39,12 @@ gboolean digest_equal(gconstpointer one, gconstpointer other);
 
 /* The value of a file's stamp. */
 int64_t stamp_of(const struct stat *status);
+
+/* What digest_path() gives for a file with this content. */
+struct digest digest_of_file(const GString *content);
+
+/* The same for a folder is digest_of() a listing to which its entries were added, in byte order. */
+void digest_list(GString *listing, const char *name, struct digest entry);
 
 /* Both follow symbolic links. */
 bool digest_path(const char *path, struct digest *digest, GError **error);

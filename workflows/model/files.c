@@ -1,4 +1,4 @@
-/* Paths, folders, small files and locks. */
+/* Paths, folders and small files. */
 #include "workflows/model/files.h"
 
 #include <errno.h>
@@ -130,27 +130,4 @@ bool file_write(const char *path, const GString *content, GError **error)
         return error_system(error, path, "write it");
     bool written = descriptor_write(descriptor, content->str, content->len);
     return (close(descriptor) == 0 && written) || error_system(error, path, "write it");
-}
-
-int lock_take(const char *path, GError **error)
-{
-    int descriptor = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (descriptor >= 0 && fcntl(descriptor, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0)
-        return descriptor;
-    if (descriptor < 0 || (errno != EAGAIN && errno != EACCES))
-        error_set_from_errno(error, path, "lock it");
-    if (descriptor >= 0)
-        close(descriptor);
-    return -1;
-}
-
-bool lock_is_held(const char *path)
-{
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    struct flock lock = {.l_type = F_RDLCK};
-    bool held = fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    close(descriptor);
-    return held;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workflows/model/error.h"
+#include "workflows/model/lock.h"
 
 char *path_join(const char *folder, const char *name);
 
@@ -27,8 +28,3 @@ void path_remove(const char *path);
 bool link_make(const char *target, const char *path, GError **error);
 bool file_write(const char *path, const GString *content, GError **error);
 bool descriptor_write(int descriptor, const char *bytes, size_t length);
-
-/* A lock lasts until its descriptor is closed or the process ends. Returns the descriptor, opened for
- * appending; or -1, and then sets no error if the reason is that another process holds the lock. */
-int lock_take(const char *path, GError **error);
-bool lock_is_held(const char *path);
