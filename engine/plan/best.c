@@ -2,7 +2,10 @@
  * values and the same values under `per` form one contest, which has one winner. */
 #include "engine/plan/best.h"
 
+#include "workflows/language/problems.h"
+
 #include <math.h>
+#include <string.h>
 
 json_t *task_metrics(const struct task *task)
 {
@@ -71,6 +74,12 @@ void best_choose(struct family *family, const uint32_t *members, uint32_t count,
         score_candidate(family, candidates->members + start[0], start[1] - start[0], scores);
         void *contest = GUINT_TO_POINTER(family->contests->group_of[members[i]]);
         uint32_t leader = GPOINTER_TO_UINT(g_hash_table_lookup(leaders, contest));
+        /* Under `halving`, a round that gives more of the halved name starts the contest anew. */
+        if (leader && stage_halved(family->stage) &&
+            strcmp(task_amount(&family->tasks[leader - 1]), task_amount(&family->tasks[members[i]])) != 0) {
+            g_hash_table_remove(leaders, contest);
+            leader = 0;
+        }
         double mean = scores[members[i]].mean;
         if (!isnan(mean) && (!leader || (family->stage->maximize ? mean > scores[leader - 1].mean
                                                                  : mean < scores[leader - 1].mean)))
@@ -87,4 +96,26 @@ void best_choose(struct family *family, const uint32_t *members, uint32_t count,
             leader && (averaged ? candidates->group_of[leader - 1] == candidates->group_of[members[i]]
                                 : leader - 1 == members[i]);
     }
+}
+
+char *best_explain_absence(const struct family *family)
+{
+    const struct stage *stage = family->stage;
+    json_auto_t *given = json_object();
+    for (uint32_t i = 0; i < family->count; i++) {
+        json_auto_t *metrics = task_metrics(&family->tasks[i]);
+        json_object_update_missing(given, metrics);
+    }
+    if (json_object_get(given, stage->metric))
+        return g_strdup_printf("no member%s has a finite value of the metric '%s'",
+                               stage_halved(stage) ? " of the last round" : "", stage->metric);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (void *at = json_object_iter(given); at; at = json_object_iter_next(given, at))
+        g_ptr_array_add(names, (void *)json_object_iter_key(at));
+    g_ptr_array_add(names, NULL);
+    g_autofree char *suggestion = words_suggest(stage->metric, (const char *const *)names->pdata);
+    return g_strdup_printf("no member gave the metric '%s'%s", stage->metric,
+                           names->len > 1 || stage->declaration
+                               ? suggestion
+                               : "; a command writes its metrics to $MSAFLOW_METRICS");
 }

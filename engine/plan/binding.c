@@ -141,6 +141,23 @@ static bool bind_value(struct binding *binding, const struct task *task, const s
            bound->unknown;
 }
 
+/* Under `halving`, a command goes on from the checkpoint of the round before, which is an input like any
+ * other. */
+static void bind_checkpoint(struct binding *binding, const struct task *task, size_t start)
+{
+    const struct task *forerunner = &task->family->tasks[task->forerunner - 1];
+    int output = stage_output(task->family->stage, ATTEMPT_CHECKPOINT);
+    binding->unknown |= !forerunner->result;
+    if (output < 0 || !forerunner->result)
+        return;
+    const struct stored *stored = &forerunner->result->outputs[output];
+    g_autofree char *path = task_output_path(binding->evaluation->graph, forerunner, (size_t)output);
+    add_input(binding, ATTEMPT_CHECKPOINT,
+              (struct artifact){
+                  .path = path, .digest = stored->digest, .size = stored->size, .stamp = stored->stamp});
+    add_line(binding->recipe, start, "in", ATTEMPT_CHECKPOINT, digest_text(stored->digest).text);
+}
+
 /* 1e-3 and 0.001 are one value, and so are a default and the same value written out. */
 static void add_settings(GString *recipe, size_t start, const struct settings *settings)
 {
@@ -193,6 +210,8 @@ bool binding_make(struct binding *binding, const struct task *task, bool for_lau
         if (!stage->declaration)
             add_line(recipe, start, "with", stage->with.items[i].name, binding->evaluation->keyed->str);
     }
+    if (task->forerunner)
+        bind_checkpoint(binding, task, start);
     if (stage->declaration)
         add_settings(recipe, start, &binding->settings);
     binding->key = digest_of(recipe->str, recipe->len);

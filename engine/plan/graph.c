@@ -4,6 +4,7 @@
 #include "engine/plan/best.h"
 #include "engine/plan/expand.h"
 #include "engine/plan/named_files.h"
+#include "engine/plan/search.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
@@ -79,9 +80,20 @@ void family_populate(struct family *family, const char **values, uint32_t count)
     family->expanded = true;
     family->values = values;
     family->counts[TASK_WAITING] = family->count = count;
-    family->tasks = g_new(struct task, (size_t)count + 1);
+    family->tasks = g_new(struct task, (size_t)MAX(count, family->capacity) + 1);
     for (uint32_t i = 0; i < count; i++)
         family->tasks[i] = (struct task){.family = family, .member = i};
+}
+
+struct task *family_append(struct family *family, const char *const *values)
+{
+    g_assert(family->count < family->capacity);
+    size_t width = family->stage->axis_count;
+    memcpy(family->values + family->count * width, values, width * sizeof *values);
+    struct task *task = &family->tasks[family->count];
+    *task = (struct task){.family = family, .member = family->count++};
+    family->counts[TASK_WAITING]++;
+    return task;
 }
 
 bool task_is_settled(const struct task *task)
@@ -134,10 +146,27 @@ static bool can_expand(const struct family *family)
     const struct stage *stage = family->stage;
     for (const struct bond *bond = family->bonds; bond < family->bonds + stage->link_count; bond++) {
         bool needs_all = bond->link->early || (stage->each_best && bond->link->source == stage->each);
-        if (!bond->source->expanded || (needs_all && !bond->source->complete))
+        bool searches = stage_has_rounds(bond->link->source);
+        if (!bond->source->expanded || ((needs_all || searches) && !bond->source->complete) ||
+            (searches && bond->source->message))
             return false;
     }
     return !family->expanded && !family->message;
+}
+
+/* A round's members inherit what earlier ones did, so all that they could wait for has settled. */
+static bool start_round(struct graph *graph, struct family *family)
+{
+    search_go_on(graph, family);
+    if (family->settled == family->count)
+        return false;
+    for (uint32_t i = family->settled; i < family->count; i++)
+        g_queue_push_tail(&graph->unblocked, &family->tasks[i]);
+    g_clear_pointer(&family->scores, g_free);
+    g_clear_pointer(&family->candidates, partition_free);
+    g_clear_pointer(&family->contests, partition_free);
+    family->listed = false;
+    return true;
 }
 
 /* A sweep that leaves nothing to go on with is a failure, even where single members may fail. */
@@ -150,13 +179,17 @@ static void complete(struct graph *graph, struct family *family)
         for (uint32_t i = 0; i < family->count; i++)
             all[i] = i;
         best_choose(family, all, family->count, family->scores = g_new0(struct score, family->count));
+        if (start_round(graph, family))
+            return;
         for (uint32_t i = 0; i < family->count; i++)
             has_winner |= family->scores[i].won;
     }
     if (stage->metric && !has_winner && family->counts[TASK_DONE])
-        family->message = g_strdup_printf("no member has a finite value of the metric '%s'", stage->metric);
+        family->message = best_explain_absence(family);
     else if (stage->axis_count && family->counts[TASK_FAILED] && !family->counts[TASK_DONE])
         family->message = g_strdup("no member worked");
+    else
+        family->message = search_shortfall(graph, family);
     family->complete = graph->may_grow = true;
     /* A stage that another comes `after` may have changed that one's input files. */
     store_distrust(graph->store);

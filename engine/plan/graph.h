@@ -1,5 +1,6 @@
 /* The tasks of a run, and which wait for which. The graph grows as it runs: a stage gets its tasks once the
- * values of its sweep are known. Time and memory are linear in the tasks. */
+ * values of its sweep are known, and a search adds more in rounds. Time and memory are linear in the tasks.
+ */
 #pragma once
 
 #include "engine/catalog/runs.h"
@@ -26,7 +27,8 @@ struct result {
 struct task {
     struct family *family;
     uint32_t member;
-    uint32_t blockers; /* groups of other tasks that it still waits for */
+    uint32_t blockers;   /* groups of other tasks that it still waits for */
+    uint32_t forerunner; /* under `halving`: its member of the round before, plus 1; or 0 */
     uint8_t state;
     bool reused;
     bool changed;     /* since the catalog was told */
@@ -57,6 +59,8 @@ struct family {
     bool foreseen; /* in a forecast: some result of it, or its very members, are not known yet */
     bool guessed;  /* the latter */
     uint32_t count, settled;
+    uint32_t capacity; /* the most tasks that a search can bring it to, so that none ever moves */
+    int round;         /* of the search; the first is 0 */
     uint32_t counts[TASK_STATES], reused;
     struct task *tasks;
     const char **values;                     /* count x the stage's axes */
@@ -104,6 +108,7 @@ struct graph {
     struct family *families; /* by stage */
     GQueue unblocked;        /* tasks for the engine to look at */
     bool may_grow;
+    size_t capacity; /* of all families */
 };
 
 struct graph *graph_new(const struct workflow *workflow, struct store *store, const struct run *run,
@@ -121,11 +126,20 @@ void graph_settle(struct graph *graph, struct task *task);
 
 /* Takes over `values`, and makes that many waiting tasks. */
 void family_populate(struct family *family, const char **values, uint32_t count);
+
+/* A further waiting task with these values, within the family's capacity. The texts must outlive it. */
+struct task *family_append(struct family *family, const char *const *values);
 void family_clear(struct family *family);
 
 static inline const char *const *task_values(const struct task *task)
 {
     return task->family->values + (size_t)task->member * task->family->stage->axis_count;
+}
+
+/* Under `halving`: how much it has of the halved name. */
+static inline const char *task_amount(const struct task *task)
+{
+    return task_values(task)[task->family->stage->axis_count - 1];
 }
 
 /* The members that a task with these swept values refers to: all of them, whatever their state. */

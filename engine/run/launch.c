@@ -78,7 +78,8 @@ static void add_own_variables(GPtrArray *environment, const struct stage *stage,
         add_formatted(environment, "%s=%s", stage->with.items[i].name,
                       g_array_index(binding->with, struct bound, i).text);
     for (size_t i = 0; i < stage->output_count; i++)
-        add_formatted(environment, "%s=%s/%s", stage->outputs[i].name, folder, stage->outputs[i].file);
+        if (!g_str_equal(stage->outputs[i].name, ATTEMPT_CHECKPOINT))
+            add_formatted(environment, "%s=%s/%s", stage->outputs[i].name, folder, stage->outputs[i].file);
 }
 
 static void add_builtin(GPtrArray *command, struct engine *engine, const struct task *task,

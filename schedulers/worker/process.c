@@ -1,6 +1,7 @@
 /* Starts tasks. */
 #include "schedulers/worker/process.h"
 
+#include "schedulers/worker/handover.h"
 #include "workflows/model/files.h"
 
 #include <dirent.h>
@@ -89,6 +90,7 @@ static bool prepare(struct process *process, struct process *previous, const cha
         if (!inherit_checkpoint(process, previous, workdir, shared) &&
             !claim_checkpoint(process, first, workdir, error))
             return false;
+        handover_receive(process, workdir);
         g_ptr_array_add(launch->environment,
                         g_strconcat("MSAFLOW_CHECKPOINT=", workdir, "/", first->checkpoint, NULL));
     }

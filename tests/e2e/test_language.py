@@ -1,7 +1,9 @@
 """The workflow language and site files: values, references, conditions, and what check says of mistakes."""
 
+import contextlib
 import json
 import re
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -136,11 +138,41 @@ def test_after_waits_for_a_whole_stage_which_may_make_the_inputs(project):
     assert states(project, "each") == ["done", "done"]
 
 
-def test_anchors_merges_and_windows_line_ends(project):
-    text = f"\ufeff---\nstages:\n  a: &a {{{ECHO}, with: {{x: 1}}}}\n  b:\n    <<: *a\n    run: |\n"
-    (project.folder / "flow.yaml").write_text(text + "      y=2\n      echo $x$y > $o\n", newline="\r\n")
-    project.run()
-    assert output(project, "b") == "12\n"
+@pytest.mark.parametrize(
+    ("encoding", "start", "newline"),
+    [
+        ("utf-8", "", "\n"),
+        ("utf-8", "", "\r"),
+        ("utf-8", "\ufeff---\n", "\r\n"),
+        ("utf-16-le", "\ufeff", "\r\n"),
+        ("utf-16-be", "\ufeff%YAML 1.1\n---\n", "  \n"),
+    ],
+)
+def test_files_as_editors_save_them_give_the_same_result(project, encoding, start, newline):
+    flow = f"stages:\n  a: &a {{{ECHO}, with: {{x: größe}}}}\n  b:\n    <<: *a\n    run: |\n"
+    flow += "      y=2\n      echo $x$y$z > $o"
+    site = "modules: # für hier\n  cm:\n    setup: |\n      true\n      z=ü\n\n...\n"
+    for name, text in {"flow.yaml": flow, "site.yaml": site}.items():
+        (project.folder / name).write_bytes((start + text).replace("\n", newline).encode(encoding))
+    project.run(None, "--site", "site.yaml")
+    assert output(project, "b") == "größe2ü\n"
+    with contextlib.closing(sqlite3.connect(project.folder / "msaflow-work/catalog.db")) as catalog:
+        assert any("größe" in str(cell) for cell in catalog.execute("SELECT * FROM leg").fetchone())
+
+
+def test_a_file_in_a_legacy_encoding_is_refused_at_its_first_such_letter(project):
+    (project.folder / "flow.yaml").write_bytes("stages:\n  a: {run: echo größe}".encode("cp1252"))
+    assert re.match(r"flow.yaml:2:20: .*save the file as UTF-8", project.run(status=2).stderr)
+
+
+def test_an_empty_value_leaves_an_optional_input_out(project):
+    project.run("""
+        params: {truth: ""}
+        stages:
+          points: {uses: generate, with: {kind: points, size: 100}}
+          a: {uses: cluster, in: {data: $points.data, labels: $params.truth}, with: {eps: 1}}
+    """)
+    assert states(project, "a") == ["done"]
 
 
 def assert_reported(project, text, words, *arguments, file="flow.yaml"):
@@ -159,6 +191,7 @@ stages:
   ranked: {run: x, sweep: {n: [1, 2], seed: [1, 2]}, best: {max: m, mean: [seed]}}
 """
 CLUSTER = "uses: cluster, in: {data: $points.data}"
+RANKED = "run: x, sweep: {n: [1, 2]}, best: {max: m}"
 LATER = "is not available in this version"
 STAGE_MISTAKES = [
     ("a: {run: x, ^retrys: 1}", "did you mean 'retries'?"),
@@ -210,6 +243,16 @@ STAGE_MISTAKES = [
     ("a: {run: x, each: swept, best: {max: m, mean: [^sed]}}", "did you mean 'seed'?"),
     ("a: {run: x, each: swept, best: {max: m, mean: [n], per: [^n]}}", "both 'mean' and 'per'"),
     ("a: {run: x, sweep: {f: {files: '*'}}, best: ^{max: m}}", "'mean: [f]'"),
+    ("a: {run: x, each: swept, search: ^{random: 1}}", "needs a name in the stage's own sweep"),
+    (f"a: {{{RANKED}, search: ^{{}}}}", "search is {random: N}"),
+    (f"a: {{{RANKED}, search: ^{{random: 1, refine: 1}}}}", "go together"),
+    (f"a: {{{RANKED}, search: {{random: ^0}}}}", "whole number from 1"),
+    (f"a: {{{RANKED}, search: {{random: 1, until: ^1}}}}", "'until' goes with 'refine'"),
+    (f"a: {{{RANKED}, search: ^{{refine: 1}}}}", "refine needs a range"),
+    ("a: {run: x, sweep: {n: {from: 1, to: 2, step: 1}}, search: ^{refine: 1}}", "needs 'best'"),
+    (f"a: {{{RANKED}, search: {{halving: ^n, from: 1, to: 2}}}}", "take it out of the sweep"),
+    (f"a: {{{RANKED}, search: {{halving: ^e, from: 2, to: 1}}}}", "a larger 'to'"),
+    (f"a: {{{RANKED}, search: {{halving: e, from: 1, to: 2}}, with: {{^e: 1}}}}", "both swept and given"),
     ("a: {run: x, when: ^$plain.m = 1}", "one comparison"),
     ("a: {run: x, when: ^1 < 2 and 2 < 3}", "one comparison"),
     ("a: {run: x, on_failure: ^skipp}", "did you mean 'skip'?"),
@@ -233,7 +276,6 @@ STAGE_MISTAKES = [
     *[(f"a: {{uses: ^{name}}}", LATER) for name in ("select", "features", "export")],
     ("a: {^parts: [{run: x}]}", LATER),
     ("a: {run: x, ^container: a.sif}", LATER),
-    ("a: {run: x, sweep: {n: [1]}, ^search: {random: 1}}", LATER),
     *[(f"a: {{run: x, resources: {{{name}: ^2}}}}", LATER) for name in ("ranks", "nodes")],
 ]
 FILE_MISTAKES = [
@@ -247,6 +289,8 @@ FILE_MISTAKES = [
     ("stages:\n^\ta: {run: x}", "spaces, not tabs"),
     ("stages:\n  a:\n    run: echo a^: b", 'after "|"'),
     ("stages: {a: {run: x}}\n---\n^stages: {}", "second YAML document"),
+    ("^```yaml\nstages: {a: {run: x}}\n```", "Markdown"),
+    ("stages: {a: {run: x, sweep: {n: [1,^\u00a02]}}}", "non-breaking space"),
     ("stages: " + "[" * 32 + "^" + "[" * 10000, "too complex"),
 ]
 MODULES = "modules: {cm: {}}"

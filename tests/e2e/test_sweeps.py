@@ -105,6 +105,11 @@ def test_a_sweep_without_a_winner_fails(project, values, words):
     assert words in project.run(flow, status=1).stderr
 
 
+def test_a_misspelt_metric_to_choose_by_fails_with_the_nearest_name(project):
+    flow = f"stages: {{a: {{{SCORED}, sweep: {{m: [1]}}, best: {{max: scroe}}}}}}"
+    assert "did you mean 'score'?" in project.run(flow, status=1).stderr
+
+
 def test_a_mean_is_shown_and_ties_whatever_the_order_of_its_terms(project):
     scores = {"first": [0.3, 0.2, 0.1], "second": [0.1, 0.2, 0.3], "lucky": [0.5, 0, 0]}
     sweep = [{"c": c, "seed": seed, "m": m} for c in scores for seed, m in enumerate(scores[c])]

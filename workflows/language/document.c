@@ -13,6 +13,7 @@
 #define MAX_DEPTH 32
 #define MAX_NODES 4000000 /* with every alias expanded */
 #define MAX_NAME 100
+#define NO_BREAK_SPACE "\u00a0"
 
 struct parser {
     yaml_parser_t yaml;
@@ -21,12 +22,12 @@ struct parser {
     struct problems *problems;
     GPtrArray *arena;
     GHashTable *anchors;
-    size_t nodes;
+    size_t nodes, bytes;
 };
 
 struct anchor {
     const struct node *node;
-    size_t nodes;
+    size_t nodes, bytes;
 };
 
 static struct place place_of(yaml_mark_t mark)
@@ -42,12 +43,14 @@ static const char *advice(const struct parser *parser)
     const char *line = number < g_strv_length(lines) ? lines[number] : "";
     if (line[strspn(line, " ")] == '\t')
         return "; indent with spaces, not tabs";
+    if (g_str_has_prefix(line, "```"))
+        return "; remove the lines with ``` that came along from a Markdown page";
+    if (strstr(line, NO_BREAK_SPACE))
+        return "; the line has a non-breaking space, which YAML does not take for a space";
     if (strstr(line, "${") && g_strcmp0(parser->yaml.context, "while parsing a block mapping") != 0)
         return "; inside {} or [], put quotes around a value with ${...}, as in \"${params.root}/a.las\"";
     if (strstr(line, "run:") || strstr(line, "setup:"))
         return "; write a command that starts with a quote or holds \": \" on its own line, after \"|\"";
-    if (strstr(line, "\xc2\xa0"))
-        return "; the line has a non-breaking space, which YAML does not take for a space";
     return "";
 }
 
@@ -156,8 +159,30 @@ static const struct node *follow_alias(struct parser *parser)
                      "no anchor '&%s' comes before this; put quotes around a value that starts with *", name);
         return NULL;
     }
-    parser->nodes += anchor->nodes;
+    parser->nodes += anchor->nodes - 1;
+    parser->bytes += anchor->bytes;
     return anchor->node;
+}
+
+static void read_scalar(struct parser *parser, struct node *node)
+{
+    const yaml_event_t *event = &parser->event;
+    bool plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    node->text = arena_text(parser->arena, (const char *)event->data.scalar.value);
+    node->empty = !*node->text && plain;
+    parser->bytes += event->data.scalar.length;
+    if (strlen(node->text) != event->data.scalar.length)
+        problems_add(parser->problems, node->place, "a value cannot hold a NUL character");
+    else if (event->data.scalar.length > DOCUMENT_MAX_VALUE)
+        problems_add(parser->problems, node->place, "a value or command may have at most %d bytes",
+                     DOCUMENT_MAX_VALUE);
+    else if (plain &&
+             (g_str_has_prefix(node->text, NO_BREAK_SPACE) || g_str_has_suffix(node->text, NO_BREAK_SPACE) ||
+              strstr(node->text, ":" NO_BREAK_SPACE)))
+        problems_add(parser->problems, node->place,
+                     "'%s' has a non-breaking space, as text from a web page does: type a plain one, or put "
+                     "quotes around the value",
+                     node->text);
 }
 
 /* Parses the node that begins with the current event. */
@@ -166,10 +191,12 @@ static const struct node *parse_node(struct parser *parser, int depth)
     const yaml_event_t *event = &parser->event;
     struct node *node = arena_keep(parser->arena, g_new0(struct node, 1));
     node->place = place_of(event->start_mark);
-    size_t nodes_before = parser->nodes++;
-    if (depth > MAX_DEPTH || nodes_before > MAX_NODES) {
-        problems_add(parser->problems, node->place, "too complex: the limits are %d levels and %s values",
-                     MAX_DEPTH, units_count(MAX_NODES).text);
+    size_t nodes_before = parser->nodes++, bytes_before = parser->bytes;
+    if (depth > MAX_DEPTH || nodes_before >= MAX_NODES || bytes_before > DOCUMENT_MAX_TEXT) {
+        problems_add(
+            parser->problems, node->place,
+            "too complex: the limits are %d levels, and %s values or %s of text with aliases expanded",
+            MAX_DEPTH, units_count(MAX_NODES).text, units_size(DOCUMENT_MAX_TEXT).text);
         return NULL;
     }
     if (event->type == YAML_ALIAS_EVENT)
@@ -181,10 +208,7 @@ static const struct node *parse_node(struct parser *parser, int depth)
         problems_add(parser->problems, node->place, "YAML reads '%s' as a tag; put quotes around the value",
                      tag);
     if (event->type == YAML_SCALAR_EVENT) {
-        node->text = arena_text(parser->arena, (const char *)event->data.scalar.value);
-        node->empty = !*node->text && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-        if (strlen(node->text) != event->data.scalar.length)
-            problems_add(parser->problems, node->place, "a value cannot hold a NUL character");
+        read_scalar(parser, node);
     } else {
         node->kind = event->type == YAML_MAPPING_START_EVENT ? NODE_MAP : NODE_LIST;
         if (!parse_children(parser, node, depth))
@@ -192,7 +216,7 @@ static const struct node *parse_node(struct parser *parser, int depth)
     }
     if (name) {
         struct anchor *anchor = g_new(struct anchor, 1);
-        *anchor = (struct anchor){node, parser->nodes - nodes_before};
+        *anchor = (struct anchor){node, parser->nodes - nodes_before, parser->bytes - bytes_before};
         g_hash_table_insert(parser->anchors, g_steal_pointer(&name), anchor);
     }
     return node;
@@ -221,22 +245,35 @@ static const struct node *parse_stream(struct parser *parser)
     return NULL;
 }
 
-const struct node *document_read(struct problems *problems, GPtrArray *arena, const char **text)
+/* It may be a pipe, so its size shows only in reading. Text that Windows saved as UTF-16 becomes UTF-8. */
+static char *read_text(struct problems *problems, size_t *length)
 {
     FILE *file = fopen(problems->file, "re");
-    char *bytes = g_malloc(MAX_BYTES + 1);
-    size_t length = file ? fread(bytes, 1, MAX_BYTES, file) : 0;
-    const char *trouble = !file || ferror(file) ? g_strerror(errno)
-                          : length == MAX_BYTES ? "it is larger than the limit of 16M"
-                                                : NULL;
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    for (char part[BUFSIZ]; file && !feof(file) && !ferror(file) && bytes->len <= MAX_BYTES;)
+        g_string_append_len(bytes, part, (gssize)fread(part, 1, sizeof part, file));
+    const char *trouble = !file || ferror(file)    ? g_strerror(errno)
+                          : bytes->len > MAX_BYTES ? "it is larger than the limit of 16M"
+                                                   : NULL;
     if (file)
         fclose(file);
-    bytes[length] = '\0';
-    *text = arena_keep(arena, g_realloc(bytes, length + 1));
-    if (trouble) {
-        problems_add(problems, (struct place){0}, "cannot read it: %s", trouble);
+    *length = bytes->len;
+    bool wide = g_str_has_prefix(bytes->str, "\xff\xfe") || g_str_has_prefix(bytes->str, "\xfe\xff");
+    char *text = trouble ? NULL
+                 : wide  ? g_convert(bytes->str, (gssize)bytes->len, "UTF-8", "UTF-16", NULL, length, NULL)
+                         : g_string_free(g_steal_pointer(&bytes), FALSE);
+    if (!text)
+        problems_add(problems, (struct place){0}, "cannot read it: %s",
+                     trouble ? trouble : "save it as UTF-8 text");
+    return text;
+}
+
+const struct node *document_read(struct problems *problems, GPtrArray *arena, const char **text)
+{
+    size_t length;
+    *text = arena_keep(arena, read_text(problems, &length));
+    if (!*text)
         return NULL;
-    }
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct parser parser = {.text = *text, .problems = problems, .arena = arena, .anchors = anchors};
     yaml_parser_initialize(&parser.yaml);
@@ -262,6 +299,15 @@ const struct node *node_map(struct problems *problems, const struct node *node, 
         if (!g_strv_contains(known, node->keys[i]->text))
             problems_add_unknown(problems, node->keys[i]->place, "key", node->keys[i]->text, known, planned);
     return node;
+}
+
+const struct node *node_names(struct problems *problems, const struct node *node, const char *what,
+                              size_t most)
+{
+    bool many = node && node->kind == NODE_MAP && node->count > most;
+    if (many)
+        problems_add(problems, node->place, "%s may have up to %zu names", what, most);
+    return node_map(problems, many ? NULL : node, what, NULL, NULL);
 }
 
 const struct node *node_get(const struct node *map, const char *key)

@@ -3,6 +3,9 @@
 
 #include "workflows/language/problems.h"
 
+#define DOCUMENT_MAX_TEXT (64 << 20) /* bytes in all values, once aliases or params are expanded */
+#define DOCUMENT_MAX_VALUE 100000    /* bytes; Linux passes little more in one variable or argument */
+
 enum node_kind { NODE_SCALAR, NODE_LIST, NODE_MAP };
 
 struct node {
@@ -23,6 +26,9 @@ const struct node *document_read(struct problems *problems, GPtrArray *arena, co
 /* Never NULL. With `known`, any other key is reported. `planned` may be NULL. */
 const struct node *node_map(struct problems *problems, const struct node *node, const char *what,
                             const char *const *known, const char *const *planned);
+/* The same for a map whose keys the user chooses, up to `most` of them. */
+const struct node *node_names(struct problems *problems, const struct node *node, const char *what,
+                              size_t most);
 const struct node *node_get(const struct node *map, const char *key);
 const char *node_text(struct problems *problems, const struct node *node, const char *what);
 

@@ -28,9 +28,14 @@ void problems_free(struct problems *problems)
     g_free(problems);
 }
 
+bool problems_are_full(const struct problems *problems)
+{
+    return problems->found->len >= MAX_PROBLEMS;
+}
+
 void problems_add(struct problems *problems, struct place place, const char *format, ...)
 {
-    if (problems->found->len >= MAX_PROBLEMS)
+    if (problems_are_full(problems))
         return;
     va_list arguments;
     va_start(arguments, format);
@@ -86,7 +91,7 @@ void problems_add_unknown(struct problems *problems, struct place place, const c
 {
     if (planned && g_strv_contains(planned, word)) {
         problems_add(problems, place, "the %s '%s' " NOT_AVAILABLE, what, word);
-    } else if (problems->found->len < MAX_PROBLEMS) {
+    } else if (!problems_are_full(problems)) {
         g_autofree char *suggestion = words_suggest(word, known);
         problems_add(problems, place, "unknown %s '%s'%s", what, word, suggestion);
     }

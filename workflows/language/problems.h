@@ -30,6 +30,9 @@ G_GNUC_PRINTF(3, 4) void problems_add(struct problems *problems, struct place pl
 void problems_add_unknown(struct problems *problems, struct place place, const char *what, const char *word,
                           const char *const *known, const char *const *planned);
 
+/* Whether further ones would be dropped. */
+bool problems_are_full(const struct problems *problems);
+
 /* Sorts them by place. True if there are none; or else the error has a line for each. */
 bool problems_none(struct problems *problems, GError **error);
 

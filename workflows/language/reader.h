@@ -13,6 +13,8 @@ struct reader {
     GPtrArray *arena;
     GHashTable *params; /* name -> struct param */
     GHashTable *drafts; /* name -> struct draft */
+    size_t bytes;       /* of all values, with their params expanded */
+    double tasks;       /* as far as they can be counted before the run */
 };
 
 /* A stage while it is being read. */
@@ -21,6 +23,7 @@ struct draft {
     const struct node *node;
     GPtrArray *needs; /* the drafts that come before it */
     enum { DRAFT_NEW, DRAFT_OPEN, DRAFT_ORDERED } progress;
+    double tasks;
     bool broken; /* what it takes and gives is unknown, so what refers to it is not checked */
 };
 
@@ -47,6 +50,11 @@ void stage_read(struct reader *reader, struct draft *draft);
 void sweep_read(struct reader *reader, struct draft *draft);
 void sweep_inherit(struct reader *reader, struct draft *draft);
 void best_read(struct reader *reader, struct draft *draft);
+
+/* search_reader.c */
+void search_read(struct reader *reader, struct draft *draft);
+void search_check(struct reader *reader, struct draft *draft);
+void search_add_checkpoint(struct reader *reader, struct stage *stage);
 
 /* references.c */
 void references_find_needs(struct reader *reader, struct draft *draft);

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define RANGE_CHECKED 100
+
 /* Variables that change how programs start, that bash keeps to itself, or that msaflow sets. */
 static const char *const reserved_names[] = {"PATH",
                                              "IFS",
@@ -64,43 +66,69 @@ struct checker {
 };
 
 /* An axis's values, or NULL if they are known only later or are wrong. */
-static GPtrArray *constant_values(const struct axis *axis, GError **error)
+static struct choices *constant_choices(const struct axis *axis, GError **error)
 {
     g_autofree const char **texts = g_new(const char *, axis->count);
     for (size_t i = 0; i < axis->count; i++)
         if (!(texts[i] = value_constant(&axis->items[i])))
             return NULL;
-    return axis->count ? sweep_values(axis, texts, NULL, error) : NULL;
+    return axis->count ? choices_new(axis, texts, NULL, error) : NULL;
 }
 
 static void check_sweep(struct checker *checker)
 {
+    struct reader *reader = checker->reader;
     const struct stage *stage = checker->stage;
-    double tasks = 1;
-    for (const struct axis *axis = stage->axes + stage->inherited; axis < stage->axes + stage->axis_count;
-         axis++) {
+    struct choices *choices[WORKFLOW_MAX_AXES] = {0};
+    for (size_t i = stage->inherited; i < stage->axis_count; i++) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(GPtrArray) values = constant_values(axis, &error);
-        if (error && (axis->kind != AXIS_FILES || !node_get(checker->draft->node, "after")))
-            problems_add(checker->problems, axis->place, "%s", error->message);
-        tasks *= values && !stage->zipped ? values->len : 1;
+        choices[i] = constant_choices(&stage->axes[i], &error);
+        if (error && (stage->axes[i].kind != AXIS_FILES || !node_get(checker->draft->node, "after")))
+            problems_add(checker->problems, stage->axes[i].place, "%s", error->message);
     }
-    if (tasks > WORKFLOW_MAX_TASKS)
-        problems_add(checker->problems, stage->place, "the sweep has %.0f combinations, and the limit is %s",
-                     tasks, units_count(WORKFLOW_MAX_TASKS).text);
+    double first, later;
+    sweep_count(stage, choices, &first, &later);
+    for (size_t i = 0; i < stage->axis_count; i++)
+        g_clear_pointer(&choices[i], choices_free);
+    const struct draft *parent =
+        stage->each && !stage->each_best ? g_hash_table_lookup(reader->drafts, stage->each->name) : NULL;
+    double inherited = parent ? parent->tasks : 1, before = reader->tasks;
+    checker->draft->tasks = inherited * first;
+    reader->tasks += inherited * (first + later);
+    if (before <= WORKFLOW_MAX_TASKS && reader->tasks > WORKFLOW_MAX_TASKS)
+        problems_add(checker->problems, stage->place,
+                     "with this stage, the workflow has %s%.15g tasks, and the limit is %s",
+                     later > 0 ? "up to " : "", reader->tasks, units_count(WORKFLOW_MAX_TASKS).text);
 }
 
-/* The texts that a value can have, as far as they are known before the run. */
+/* The texts that a value can have, as far as they are known before the run. Of a long range, both ends. */
 static GPtrArray *known_texts(const struct stage *stage, const struct value *value)
 {
-    GPtrArray *texts = value->count == 1 && value->pieces[0].kind == PIECE_SWEPT
-                           ? constant_values(&stage->axes[value->pieces[0].index], NULL)
-                           : NULL;
-    if (!texts)
-        texts = g_ptr_array_new();
+    GPtrArray *texts = g_ptr_array_new_with_free_func(g_free);
+    scoped(choices) *choices = value->count == 1 && value->pieces[0].kind == PIECE_SWEPT
+                                   ? constant_choices(&stage->axes[value->pieces[0].index], NULL)
+                                   : NULL;
+    for (int64_t i = 0; choices && i < choices->count; i++) {
+        if (!choices->listed && i == RANGE_CHECKED)
+            i = choices->count - 1;
+        g_ptr_array_add(texts, choices_text(choices, i));
+    }
     if (value_constant(value))
-        g_ptr_array_add(texts, (void *)value_constant(value));
+        g_ptr_array_add(texts, g_strdup(value_constant(value)));
     return texts;
+}
+
+/* A param can so stand for an input that a built-in stage can do without. */
+static void drop_empty_inputs(struct stage *stage)
+{
+    size_t kept = 0;
+    for (const struct entry *entry = stage->in.items; entry < stage->in.items + stage->in.count; entry++) {
+        int port = declaration_port(stage->declaration->inputs, entry->name);
+        if (port < 0 || !stage->declaration->inputs[port].optional ||
+            g_strcmp0(value_constant(&entry->value), "") != 0)
+            stage->in.items[kept++] = *entry;
+    }
+    stage->in.count = kept;
 }
 
 static void check_input_file(struct checker *checker, const struct entry *entry)
@@ -243,6 +271,8 @@ void stage_check(struct reader *reader, struct draft *draft)
     struct checker checker = {reader, reader->problems, draft, stage,
                               !node_get(draft->node, "after") && !node_get(draft->node, "when")};
     check_sweep(&checker);
+    if (stage->declaration)
+        drop_empty_inputs(stage);
     for (size_t i = 0; i < stage->axis_count; i++)
         enter_swept_name(&checker, i);
     for (size_t i = 0; i < stage->in.count; i++)

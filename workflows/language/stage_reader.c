@@ -4,11 +4,12 @@
 
 #include <string.h>
 
+#define MAX_NAMES 1000 /* under each of in, out and with */
 #define MAX_COUNT 100000
 
 static struct entries read_entries(struct reader *reader, const struct draft *draft, const char *key)
 {
-    const struct node *map = node_map(reader->problems, node_get(draft->node, key), key, NULL, NULL);
+    const struct node *map = node_names(reader->problems, node_get(draft->node, key), key, MAX_NAMES);
     struct entries entries = {arena_array(reader->arena, struct entry, map->count), map->count};
     for (size_t i = 0; i < map->count; i++) {
         const struct node *name = map->keys[i];
@@ -82,7 +83,7 @@ static void read_builtin(struct reader *reader, struct draft *draft, const struc
 static void read_outputs(struct reader *reader, struct draft *draft)
 {
     struct stage *stage = &draft->stage;
-    const struct node *map = node_map(reader->problems, node_get(draft->node, "out"), "out", NULL, NULL);
+    const struct node *map = node_names(reader->problems, node_get(draft->node, "out"), "out", MAX_NAMES);
     stage->outputs = arena_array(reader->arena, struct output, map->count);
     for (; stage->output_count < map->count; stage->output_count++) {
         const struct node *key = map->keys[stage->output_count], *node = map->values[stage->output_count];
@@ -226,9 +227,9 @@ void stage_read(struct reader *reader, struct draft *draft)
     struct stage *stage = &draft->stage;
     const struct node *map = draft->node =
         node_map(reader->problems, draft->node, "a stage",
-                 WORDS("uses", "run", "in", "out", "with", "sweep", "best", "each", "module", "resources",
-                       "retries", "on_failure", "when", "after", "setup", "cache"),
-                 WORDS("search", "parts", "container"));
+                 WORDS("uses", "run", "in", "out", "with", "sweep", "search", "best", "each", "module",
+                       "resources", "retries", "on_failure", "when", "after", "setup", "cache"),
+                 WORDS("parts", "container"));
     stage->in = read_entries(reader, draft, "in");
     stage->with = read_entries(reader, draft, "with");
     read_action(reader, draft);

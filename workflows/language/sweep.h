@@ -3,8 +3,29 @@
 
 #include "workflows/model/workflow.h"
 
-/* `texts` are the axis's items, with their references replaced. Returns the values, as an array that owns
- * them. Files come as absolute paths. No character of `literal` counts as a wildcard, where a pattern starts
- * with that folder. */
-GPtrArray *sweep_values(const struct axis *axis, const char *const *texts, const char *literal,
-                        GError **error);
+/* A range works its values out when asked, so it may have far more than could be listed. */
+struct choices {
+    int64_t count;
+    GPtrArray *listed; /* NULL for a range */
+    double from, to, by;
+    bool geometric;
+    bool fractional; /* from, to or the step was written with a point, or is not whole */
+};
+
+/* `texts` are the axis's items, with their references replaced. Files come as absolute paths. No character of
+ * `literal` counts as a wildcard, where a pattern starts with that folder. */
+struct choices *choices_new(const struct axis *axis, const char *const *texts, const char *literal,
+                            GError **error);
+void choices_free(struct choices *choices);
+SCOPED_DEFINE(choices, choices_free)
+
+/* The caller frees it. */
+char *choices_text(const struct choices *choices, int64_t index);
+
+/* A range's values in a later round of `refine`, counted from 1: the centre as it is written, and those
+ * between its neighbours of the round before. There are at most as many as the range has, or 3. */
+GPtrArray *choices_around(const struct choices *range, const char *centre, int round, bool whole);
+
+/* The most members that the stage's own sweep gives to one inherited member: in the first round, and in all
+ * later ones together. `choices` are indexed by axis; NULL counts as one value. */
+void sweep_count(const struct stage *stage, struct choices *const *choices, double *first, double *later);

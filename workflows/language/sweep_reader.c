@@ -87,8 +87,9 @@ void sweep_read(struct reader *reader, struct draft *draft)
     const struct node *node = node_get(draft->node, "sweep");
     stage->zipped = node && node->kind == NODE_LIST && node->count > 0;
     const struct node *map =
-        node_map(reader->problems, stage->zipped ? node->values[0] : node, "sweep", NULL, NULL);
-    stage->axes = arena_array(reader->arena, struct axis, map->count);
+        node_names(reader->problems, stage->zipped ? node->values[0] : node, "sweep", WORKFLOW_MAX_AXES);
+    /* `halving` adds one. */
+    stage->axes = arena_array(reader->arena, struct axis, map->count + 1);
     for (; stage->axis_count < map->count; stage->axis_count++) {
         struct axis *axis = &stage->axes[stage->axis_count];
         *axis = (struct axis){.name = map->keys[stage->axis_count]->text,
@@ -107,6 +108,11 @@ void sweep_inherit(struct reader *reader, struct draft *draft)
 {
     struct stage *stage = &draft->stage;
     const struct stage *parent = stage->each;
+    if (!draft->broken && (parent ? parent->axis_count : 0) + stage->axis_count > WORKFLOW_MAX_AXES) {
+        problems_add(reader->problems, stage->place, "a stage may sweep and inherit up to %d names",
+                     WORKFLOW_MAX_AXES);
+        draft->broken = true;
+    }
     if (!parent || draft->broken)
         return;
     struct place place = node_get(draft->node, "each")->place;

@@ -1,10 +1,12 @@
 /* Params, and values with references. Text that a param or variable supplies is never parsed again. */
 #include "workflows/language/reader.h"
 
+#include "workflows/model/units.h"
+
 #include <string.h>
 
 #define NAME_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
-#define MAX_VALUE_BYTES 100000 /* Linux passes no longer variable to a command */
+#define ITEM_BYTES 16 /* that an item of a list counts for, each time that the list is used */
 #define MAX_PARAM_DEPTH 64
 
 struct param {
@@ -25,12 +27,23 @@ struct builder {
 
 static struct value parse(struct reader *reader, const char *text, struct place place, int depth);
 
+/* Params that refer to params could make a small file stand for any amount of text. */
+static bool spend(struct reader *reader, size_t bytes, struct place place)
+{
+    if (reader->bytes <= DOCUMENT_MAX_TEXT && (reader->bytes += bytes) > DOCUMENT_MAX_TEXT)
+        problems_add(reader->problems, place, "too complex: the limit is %s of text with params expanded",
+                     units_size(DOCUMENT_MAX_TEXT).text);
+    return reader->bytes <= DOCUMENT_MAX_TEXT;
+}
+
 static bool add_text(struct builder *builder, const char *text, size_t length)
 {
-    if (g_string_append_len(builder->text, text, (gssize)length)->len <= MAX_VALUE_BYTES)
+    if (!spend(builder->reader, length, builder->value.place))
+        return false;
+    if (g_string_append_len(builder->text, text, (gssize)length)->len <= DOCUMENT_MAX_VALUE)
         return true;
-    problems_add(builder->reader->problems, builder->value.place, "a value may have at most %d bytes",
-                 MAX_VALUE_BYTES);
+    problems_add(builder->reader->problems, builder->value.place,
+                 "a value or command may have at most %d bytes", DOCUMENT_MAX_VALUE);
     return false;
 }
 
@@ -220,6 +233,10 @@ struct value *values_read(struct reader *reader, const struct node *node, const 
                                     ? g_hash_table_lookup(reader->params, node->text + strlen("$params."))
                                     : NULL;
     bool listed = param && param->node->kind == NODE_LIST;
+    size_t bytes = 0;
+    for (size_t i = 0; listed && i < param->count; i++)
+        bytes += ITEM_BYTES + (param->items[i].count ? strlen(param->items[i].pieces[0].text) : 0);
+    spend(reader, bytes, node->place);
     *count = listed ? param->count : node->kind == NODE_LIST ? node->count : !node->empty;
     struct value *values = arena_array(reader->arena, struct value, *count);
     for (size_t i = 0; i < *count; i++)

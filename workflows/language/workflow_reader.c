@@ -14,6 +14,8 @@ static int compare_names(const void *one, const void *other)
 
 const char *const *reader_names(struct reader *reader, GHashTable *table)
 {
+    if (problems_are_full(reader->problems))
+        return NULL;
     guint count;
     const char **names = arena_keep(reader->arena, g_hash_table_get_keys_as_array(table, &count));
     qsort(names, count, sizeof *names, compare_names);
@@ -53,7 +55,9 @@ static void add_in_order(struct reader *reader, struct draft *draft, GPtrArray *
     if (!draft->broken) {
         references_resolve(reader, draft);
         best_read(reader, draft);
+        search_check(reader, draft);
         stage_check(reader, draft);
+        search_add_checkpoint(reader, &draft->stage);
     }
     draft->stage.index = reader->workflow->stage_count++;
     reader->workflow->stages[draft->stage.index] = &draft->stage;
@@ -80,13 +84,14 @@ static void read_stages(struct reader *reader, const struct node *root)
                                    .needs = g_ptr_array_new()};
         g_hash_table_insert(reader->drafts, (void *)key->text, &drafts[i]);
     }
-    for (size_t i = 0; i < map->count; i++) {
+    for (size_t i = 0; i < map->count && reader->bytes <= DOCUMENT_MAX_TEXT; i++) {
         stage_read(reader, &drafts[i]);
         sweep_read(reader, &drafts[i]);
+        search_read(reader, &drafts[i]);
         references_find_needs(reader, &drafts[i]);
     }
     g_autoptr(GPtrArray) path = g_ptr_array_new();
-    for (size_t i = 0; i < map->count; i++)
+    for (size_t i = 0; i < map->count && reader->bytes <= DOCUMENT_MAX_TEXT; i++)
         add_in_order(reader, &drafts[i], path);
     for (size_t i = 0; i < map->count; i++)
         g_ptr_array_unref(drafts[i].needs);
@@ -121,7 +126,7 @@ struct workflow *workflow_read(const char *file, const struct workflow_context *
 
     g_autoptr(GHashTable) params = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) drafts = g_hash_table_new(g_str_hash, g_str_equal);
-    struct reader reader = {problems, context, workflow, arena, params, drafts};
+    struct reader reader = {problems, context, workflow, arena, params, drafts, 0, 0};
     const struct node *root = document_read(problems, arena, &workflow->text);
     if (root && node_map(problems, root, "a workflow", WORDS("name", "params", "stages"), NULL) == root) {
         params_read(&reader, node_get(root, "params"));

@@ -13,6 +13,10 @@
 /* One line from a member of a shared launch that has ended: "SECONDS", or "SECONDS MESSAGE" if it failed. */
 #define ATTEMPT_MEMBER_FILE ".msaflow-member"
 
+/* Under `halving`, a done attempt's checkpoint folder becomes its output of this name, and an input of this
+ * name is what the folder starts as a copy of. */
+#define ATTEMPT_CHECKPOINT "MSAFLOW_CHECKPOINT"
+
 enum outcome {
     OUTCOME_RUNNING,
     OUTCOME_DONE,

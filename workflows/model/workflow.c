@@ -41,6 +41,27 @@ int stage_output(const struct stage *stage, const char *name)
     return -1;
 }
 
+bool stage_has_rounds(const struct stage *stage)
+{
+    return stage->search.rounds || stage->search.factor;
+}
+
+const struct axis *stage_halved(const struct stage *stage)
+{
+    return stage->search.factor ? &stage->axes[stage->axis_count - 1] : NULL;
+}
+
+bool stage_searches(const struct stage *stage, size_t axis)
+{
+    const struct axis *swept = &stage->axes[axis];
+    return axis >= stage->inherited && !swept->averaged && !swept->apart && swept != stage_halved(stage);
+}
+
+bool axis_is_range(const struct axis *axis)
+{
+    return axis->kind == AXIS_STEP || axis->kind == AXIS_FACTOR;
+}
+
 const char *value_constant(const struct value *value)
 {
     return value->count == 1 && value->pieces[0].kind == PIECE_TEXT ? value->pieces[0].text : NULL;

@@ -5,7 +5,8 @@
 #include "workflows/model/declaration.h"
 #include "workflows/model/scoped.h"
 
-#define WORKFLOW_MAX_TASKS 10000000 /* in one stage */
+#define WORKFLOW_MAX_TASKS 10000000 /* in all its stages */
+#define WORKFLOW_MAX_AXES 64        /* of one stage */
 
 struct place {
     int line, column;
@@ -68,6 +69,14 @@ struct axis {
     bool apart;       /* `best` picks a winner for each of its values */
 };
 
+/* Zero means that it does not search in that way. */
+struct search {
+    int random, seed;
+    int rounds;   /* of `refine`, after the first */
+    double until; /* likewise; NAN if unsaid */
+    int factor;   /* of `halving`, whose name is the stage's last axis, with an item for each round */
+};
+
 /* How a stage's tasks find members of an earlier stage: for each i, the member's swept value theirs[i] equals
  * the task's inherited value ours[i]. The first `pooled` pairs delimit the members that the task waits for,
  * and among which the best is chosen. */
@@ -115,6 +124,8 @@ struct stage {
     size_t axis_count, inherited;
     bool zipped; /* its own axes go in step, as a list of maps gave them */
 
+    struct search search;
+
     const char *metric; /* of `best` */
     bool maximize;
     struct condition when;
@@ -146,6 +157,16 @@ const struct stage *workflow_stage(const struct workflow *workflow, const char *
 const struct entry *entries_find(const struct entries *entries, const char *name);
 int stage_axis(const struct stage *stage, const char *name);
 int stage_output(const struct stage *stage, const char *name);
+
+/* Whether it gets further members once the first have ended. */
+bool stage_has_rounds(const struct stage *stage);
+
+/* The axis that `halving` raises, or NULL. */
+const struct axis *stage_halved(const struct stage *stage);
+
+/* Whether a search chooses among that axis's values: it is the stage's own, and not in `mean` or `per`. */
+bool stage_searches(const struct stage *stage, size_t axis);
+bool axis_is_range(const struct axis *axis);
 
 /* The value's text if it has no references, or else NULL. */
 const char *value_constant(const struct value *value);
