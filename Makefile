@@ -51,12 +51,13 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 
 .PHONY: all unit-tests prerequisites demo test test-hosts lint bench clean
-.PHONY: fuzzers fuzz
+.PHONY: fuzzers fuzz-objects fuzz
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(PROGRAMS)
 unit-tests: $(UNIT_TESTS)
 fuzzers: $(FUZZERS)
+fuzz-objects: $(call objects,$(wildcard tests/fuzz/*.c))
 
 # Each program takes from the archives only what it calls, so msaflow gets the stages' declarations alone.
 $(BUILD)/bin/msaflow: $(BUILD)/obj/engine/main.o $(call archives,$(LAYERS))
@@ -133,7 +134,7 @@ test-hosts:
 lint:
 	@$(NEEDS) install build test python lint
 	@tests/tools/venv.sh $(VENV) tests/tools/lint-requirements.txt
-	+@$(MAKE_QUIETLY) -k all unit-tests BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' TIDY='clang-tidy --quiet'; \
+	+@$(MAKE_QUIETLY) -k all unit-tests fuzz-objects BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' TIDY='clang-tidy --quiet'; \
 	    built=$$?; tests/lint.sh && exit $$built
 
 bench:

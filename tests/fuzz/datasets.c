@@ -64,7 +64,7 @@ static void put_array(hid_t file, const char *name, char **words)
         h5_create_array(file, name, types[(guchar)*words[0] % '0' % G_N_ELEMENTS(types)], rank, shape);
     if (array < 0 || count > MAX_VALUES)
         return;
-    g_autofree double *values = g_new(double, (size_t)count + 1);
+    g_autofree double *values = g_new0(double, (size_t)count + 1);
     for (int64_t i = 0, given = g_strv_length(words + 2); i < count; i++)
         values[i] = i < given ? g_ascii_strtod(words[2 + i], NULL) : values[i - given];
     H5Dwrite(array, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values);

@@ -4,7 +4,9 @@
 
 void fuzz(char *bytes, size_t size)
 {
+    struct dataset_header data = {
+        .columns = (int64_t)size % 8 + 1, .sparse = size & 8, .from_zero = size & 16};
     GError *error = NULL;
-    scoped(classifier) *model = classifier_load(fuzz_hdf5(bytes), (int64_t)size % 8, &error);
+    scoped(classifier) *model = classifier_load(fuzz_hdf5(bytes), &data, &error);
     fuzz_verdict(model, &error);
 }

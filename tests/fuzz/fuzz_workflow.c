@@ -7,14 +7,14 @@
 
 /* In place of the C library's, so that random patterns do not search this machine. */
 int glob(G_GNUC_UNUSED const char *pattern, G_GNUC_UNUSED int flags,
-         G_GNUC_UNUSED int (*failed)(const char *, int), glob_t *found)
+         G_GNUC_UNUSED int (*errfunc)(const char *, int), glob_t *pglob)
 {
     static char *paths[] = {"/", NULL};
-    *found = (glob_t){.gl_pathc = 1, .gl_pathv = paths};
+    *pglob = (glob_t){.gl_pathc = 1, .gl_pathv = paths};
     return 0;
 }
 
-void globfree(G_GNUC_UNUSED glob_t *found)
+void globfree(G_GNUC_UNUSED glob_t *pglob)
 {
 }
 
