@@ -11,7 +11,7 @@ static int compare_picks(const void *one, const void *other)
 
 /* Points of a grid with these sides. Each is big-endian indices, so that the order of bytes is sweep order.
  */
-static GPtrArray *draw(const struct search *search, const int64_t *sides, size_t width)
+static GPtrArray *draw(const struct search_settings *search, const int64_t *sides, size_t width)
 {
     double grid = 1;
     for (size_t i = 0; i < width; i++)

@@ -97,10 +97,10 @@ void search_read(struct reader *reader, struct draft *draft)
     if ((map != node && !node->empty) || !check_keys(reader, map, node->place))
         return;
     draft->stage.search =
-        (struct search){.random = read_count(reader, map, "random", 1, WORKFLOW_MAX_TASKS, 0),
-                        .seed = read_count(reader, map, "seed", 0, INT_MAX, 0),
-                        .rounds = read_count(reader, map, "refine", 1, MAX_ROUNDS, 0),
-                        .until = read_number(reader, map, "until")};
+        (struct search_settings){.random = read_count(reader, map, "random", 1, WORKFLOW_MAX_TASKS, 0),
+                                 .seed = read_count(reader, map, "seed", 0, INT_MAX, 0),
+                                 .rounds = read_count(reader, map, "refine", 1, MAX_ROUNDS, 0),
+                                 .until = read_number(reader, map, "until")};
     if (node_get(map, "halving"))
         read_halving(reader, &draft->stage, map);
 }
@@ -108,7 +108,7 @@ void search_read(struct reader *reader, struct draft *draft)
 void search_check(struct reader *reader, struct draft *draft)
 {
     const struct stage *stage = &draft->stage;
-    const struct search *search = &stage->search;
+    const struct search_settings *search = &stage->search;
     if (!search->random && !stage_has_rounds(stage))
         return;
     struct place place = node_get(draft->node, "search")->place;

@@ -70,7 +70,7 @@ struct axis {
 };
 
 /* Zero means that it does not search in that way. */
-struct search {
+struct search_settings {
     int random, seed;
     int rounds;   /* of `refine`, after the first */
     double until; /* likewise; NAN if unsaid */
@@ -124,7 +124,7 @@ struct stage {
     size_t axis_count, inherited;
     bool zipped; /* its own axes go in step, as a list of maps gave them */
 
-    struct search search;
+    struct search_settings search;
 
     const char *metric; /* of `best` */
     bool maximize;
