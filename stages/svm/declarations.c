@@ -119,13 +119,14 @@ static const struct port training_inputs[] = {
 #define TRAINING_PARAMETERS                                                                                  \
     {"kernel", PARAMETER_CHOICE, "rbf", .choices = (const char *const[]){"rbf", "linear", "polynomial", NULL}, \
      .help = "exp(-gamma |x - y|^2), x.y or (gamma x.y + coef0)^degree."},                                   \
-    {"C", PARAMETER_NUMBER, "30", .minimum = 1e-12, .maximum = 1e12,                                         \
+    {"C", PARAMETER_NUMBER, "30", .minimum = 1e-12, .maximum = 1e12, .sharing = SHARING_INNER,               \
      .help = "The cost of a row on the wrong side of the margin. A higher one fits the rows more closely."}, \
     {"gamma", PARAMETER_NUMBER, "auto", ABOVE_ZERO, .choices = (const char *const[]){"auto", NULL},          \
+     .sharing = SHARING_OUTER,                                                                               \
      .help = "The kernel's scale; auto is 1 over the sum of the scaled columns' variances."},                \
-    {"degree", PARAMETER_INTEGER, "3", .minimum = 1, .maximum = SVM_MAX_DEGREE,                              \
+    {"degree", PARAMETER_INTEGER, "3", .minimum = 1, .maximum = SVM_MAX_DEGREE, .sharing = SHARING_OUTER,    \
      .help = "The polynomial kernel's degree."},                                                             \
-    {"coef0", PARAMETER_NUMBER, "1", .minimum = -INFINITY, .maximum = INFINITY,                              \
+    {"coef0", PARAMETER_NUMBER, "1", .minimum = -INFINITY, .maximum = INFINITY, .sharing = SHARING_OUTER,    \
      .help = "The polynomial kernel's constant."},                                                           \
     {"tolerance", PARAMETER_NUMBER, "0.001", .minimum = 1e-9, .maximum = 1,                                  \
      .help = "How far the solution may violate the conditions for the optimum."},                            \

@@ -6,9 +6,12 @@
 #define PROCESS (44 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
 #define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading */
 
+/* With more samples, trainings meet too few of all distances. */
+#define MOST_TABULATED 25000
+
 static int64_t points_bytes(int64_t count, int64_t columns)
 {
-    return count * (4 * columns + 20);
+    return count * (4 * columns + 24);
 }
 
 /* With those of a linear model's merged vectors. */
@@ -28,6 +31,8 @@ struct footprint footprint_of_training(const struct settings *settings, const st
     bool validating = declaration_parameter(settings->declaration, "folds");
     bool caching =
         data->columns >= CACHE_FROM_COLUMNS && g_strcmp0(settings_text(settings, "kernel"), "linear") != 0;
+    bool tabulating = data->columns >= DISTANCES_FROM_COLUMNS && data->labelled <= MOST_TABULATED &&
+                      g_strcmp0(settings_text(settings, "kernel"), "rbf") == 0;
     int64_t count = data->labelled, columns = data->columns,
             classes = smaller(data->classes, SVM_MAX_CLASSES);
     int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
@@ -36,10 +41,12 @@ struct footprint footprint_of_training(const struct settings *settings, const st
     return (struct footprint){
         .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
         .per_model = points_bytes(count, columns) + coefficient_bytes(count, classes) + 12 * count +
-                     24 * svm_pairs(classes) + 300 * columns,
+                     36 * svm_pairs(classes) + 300 * columns,
+        .per_cost = 8 * (count * (classes + 1) + svm_pairs(classes) + 2 * columns) + 1,
         .per_solver = MEBIBYTE + 36 * pair + 4 * slots * (slots + 48) + 3 * points_bytes(slots, columns),
         .per_thread = validating ? predicting_thread(classes, columns) : THREAD,
         .cache = 4 * usual_pair * cached_rows,
+        .distances = tabulating ? (4 * count + 24) * count : 0,
     };
 }
 

@@ -8,9 +8,11 @@
 struct footprint {
     int64_t fixed;      /* the process and the samples */
     int64_t per_model;  /* being trained; each fold has its own */
+    int64_t per_cost;   /* beyond a training's first */
     int64_t per_solver; /* a thread that works on a pair of classes, without its cache */
     int64_t per_thread; /* any thread */
     int64_t cache;      /* what a solver usually puts to good use */
+    int64_t distances;  /* between all samples, or 0 if they would be of no use */
 };
 
 /* The settings are those of `train` or `validate`. */

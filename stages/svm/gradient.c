@@ -2,7 +2,8 @@
  *
  * The cache holds the rows of free points, which move in nearly every round, and gives a row up once its
  * point rests at a bound. When it is full it takes no more: dropping the oldest row would drop the next one
- * needed. */
+ * needed. While a higher cost is to follow, which will move the points at the bounds again, it keeps theirs
+ * too if it has room to spare. */
 #include "stages/svm/gradient.h"
 
 #include "stages/compute/pages.h"
@@ -33,11 +34,12 @@ struct updater {
     double *normal;                 /* with a linear kernel, the sum of them all */
 };
 
-struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_bytes)
+struct updater *updater_new(const struct kernel *kernel, int64_t capacity, int64_t cache_bytes)
 {
     struct updater *updater = calloc(1, sizeof *updater);
     if (!updater)
         return NULL;
+    int64_t columns = kernel->settings.columns;
     if (columns >= CACHE_FROM_COLUMNS)
         updater->cache_values = smaller(cache_bytes / (int64_t)sizeof(float), capacity * capacity);
     updater->cache = pages_allocate(updater->cache_values, sizeof(float));
@@ -47,7 +49,8 @@ struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_byt
     updater->spare = pages_allocate(capacity, sizeof(int32_t));
     updater->extremes = pages_allocate(capacity / BLOCK_COLUMNS + 2, sizeof(struct extremes));
     updater->normal = pages_allocate(columns, sizeof(double));
-    if (updater->normal && points_init(&updater->missing, smaller(capacity, WORKING_SET_LIMIT), columns) &&
+    if (updater->normal &&
+        points_init(&updater->missing, smaller(capacity, WORKING_SET_LIMIT), kernel->width) &&
         updater->row_of && updater->spare && updater->extremes)
         return updater;
     updater_free(updater);
@@ -72,7 +75,7 @@ void updater_start(struct updater *updater, const struct pair *pair)
     updater->pair = pair;
     for (int side = 0; side < 2; side++)
         updater->tiles[side] = round_up(pair->classes[side].count, BLOCK_COLUMNS) / BLOCK_COLUMNS;
-    updater->cache_rows = updater->cache_values / pair->count;
+    updater->cache_rows = updater->cache_values / larger(pair->count, 1);
     updater->used_rows = updater->spare_count = 0;
     memset(updater->row_of, -1, (size_t)pair->count * sizeof(int32_t));
 }
@@ -109,19 +112,6 @@ static void update_linear_tile(const struct updater *updater, const struct point
     }
 }
 
-static struct extremes find_extremes(const struct pair *pair, int64_t first, int64_t count)
-{
-    struct extremes found = {-INFINITY, INFINITY};
-    for (int64_t point = first; point < first + count; point++) {
-        double gradient = pair->gradient[point];
-        if ((gradient > found.rising) & pair_may_rise(pair, point))
-            found.rising = gradient;
-        if ((gradient < found.falling) & pair_may_fall(pair, point))
-            found.falling = gradient;
-    }
-    return found;
-}
-
 static void update_tiles(struct team *team, void *context)
 {
     const struct updater *updater = context;
@@ -135,7 +125,7 @@ static void update_tiles(struct team *team, void *context)
             update_linear_tile(updater, &tile, first);
         else
             update_tile(updater, &tile, first);
-        updater->extremes[index] = find_extremes(pair, first, tile.count);
+        updater->extremes[index] = pair_extremes(pair, first, tile.count);
     }
 }
 
@@ -152,18 +142,20 @@ static void plan_rows(struct updater *updater, const struct change *changes, int
     const struct pair *pair = updater->pair;
     updater->count = count;
     updater->missing.count = 0;
+    bool keeping = pair->cost_will_rise && (updater->cache_rows >= pair->count ||
+                                            updater->used_rows + count <= updater->cache_rows / 2);
     for (int64_t i = 0; i < count; i++) {
         int32_t *row = &updater->row_of[changes[i].point];
         updater->weights[i] = -changes[i].step;
         updater->known[i] = *row >= 0;
         if (*row < 0)
             pair_copy_point(pair, changes[i].point, &updater->missing, updater->missing.count++);
-        if (*row < 0 && pair_is_free(pair, changes[i].point))
+        if (*row < 0 && (keeping || pair_is_free(pair, changes[i].point)))
             *row = take_cache_row(updater);
         updater->rows[i] = *row >= 0 ? updater->cache + *row * pair->count : NULL;
     }
     /* Those that came to rest are read once more, before any other point can take their room. */
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; !keeping && i < count; i++) {
         if (updater->rows[i] && !pair_is_free(pair, changes[i].point)) {
             updater->spare[updater->spare_count++] = updater->row_of[changes[i].point];
             updater->row_of[changes[i].point] = -1;

@@ -6,7 +6,7 @@
 struct updater;
 
 /* For pairs of up to `capacity` points. NULL if memory runs out. */
-struct updater *updater_new(int64_t capacity, int64_t columns, int64_t cache_bytes);
+struct updater *updater_new(const struct kernel *kernel, int64_t capacity, int64_t cache_bytes);
 void updater_free(struct updater *updater);
 
 void updater_start(struct updater *updater, const struct pair *pair);

@@ -2,6 +2,7 @@
 #include "stages/svm/kernel.h"
 
 #include "stages/compute/pages.h"
+#include "stages/svm/distances.h"
 #include "stages/svm/team.h"
 
 #include <float.h>
@@ -10,10 +11,6 @@
 
 /* Values are cut off here, so that their products stay finite. */
 #define LARGEST_VALUE 1e15
-
-/* |x|^2 - 2xy + |y|^2 loses digits far from the centre. Where the norm times the Gaussian kernel's value is
- * above this, the error could pass about 1e-5, and the value is worked out again in double precision. */
-#define TRUSTED_NORM 16
 
 #define CHUNK_VALUES 32768
 #define FIT_PARTS 16
@@ -74,14 +71,32 @@ enum svm_status kernel_fit(struct svm_kernel *settings, const struct svm_samples
     return isfinite(total) ? SVM_DONE : SVM_OVERFLOW;
 }
 
-bool kernel_init(struct kernel *kernel, const struct svm_hardware *hardware,
+void kernel_unfit(struct svm_kernel *settings)
+{
+    free(settings->means);
+    free(settings->deviations);
+}
+
+void sort_by_class(const struct svm_samples *samples, int64_t *starts, const double **rows)
+{
+    for (int64_t i = 0; i < samples->count; i++)
+        starts[samples->category[i]]++;
+    for (int category = 0; category < samples->classes; category++)
+        starts[category + 1] += starts[category];
+    for (int64_t i = samples->count - 1; i >= 0; i--)
+        rows[--starts[samples->category[i]]] = samples->rows[i];
+}
+
+bool kernel_init(struct kernel *kernel, const struct svm_resources *resources,
                  const struct svm_kernel *settings)
 {
     *kernel = (struct kernel){.settings = *settings,
-                              .device = hardware->device,
-                              .loops = SIMD_SELECT(svm_loops, hardware->level),
+                              .device = resources->device,
+                              .loops = SIMD_SELECT(svm_loops, resources->level),
                               .factors = calloc((size_t)settings->columns, sizeof(double)),
-                              .base = settings->coef0};
+                              .base = settings->coef0,
+                              .distances = resources->distances,
+                              .width = resources->distances ? 0 : settings->columns};
     /* With gamma in the values, the Gaussian kernel is 2^(xy - |x|^2 / 2 - |y|^2 / 2). */
     double factor = settings->type == SVM_LINEAR ? 1 : sqrt(settings->gamma);
     if (settings->type == SVM_RBF)
@@ -105,8 +120,9 @@ bool points_init(struct points *points, int64_t capacity, int64_t columns)
                               .rows = pages_allocate(capacity, sizeof *points->rows),
                               .values = pages_allocate(capacity * columns, sizeof(float)),
                               .norms = pages_allocate(capacity, sizeof(float)),
-                              .offsets = pages_allocate(capacity, sizeof(double))};
-    return points->rows && points->values && points->norms && points->offsets;
+                              .offsets = pages_allocate(capacity, sizeof(double)),
+                              .places = pages_allocate(capacity, sizeof(int32_t))};
+    return points->places && points->rows && points->values && points->norms && points->offsets;
 }
 
 void points_clear(struct points *points)
@@ -115,6 +131,7 @@ void points_clear(struct points *points)
     free(points->values);
     free(points->norms);
     free(points->offsets);
+    free(points->places);
 }
 
 struct loading {
@@ -144,6 +161,7 @@ static void load_point(struct points *points, const struct kernel *kernel, int64
     if (kernel->settings.type == SVM_POLYNOMIAL && !kernel->settings.standardise)
         for (int64_t column = 0; column < points->columns; column++)
             offset += (row[column] - means[column]) * means[column];
+    points->places[index] = kernel->distances ? distances_place(kernel->distances, row) : 0;
     points->norms[index] = (float)(norm / 2);
     points->offsets[index] = offset * kernel->settings.gamma;
 }
@@ -162,7 +180,8 @@ void points_load(struct points *points, const struct kernel *kernel, const doubl
     memcpy(points->rows, rows, (size_t)count * sizeof *rows);
     points->count = count;
     /* A chunk fills about one huge page, so that threads do not wait for each other's page faults. */
-    struct loading loading = {points, kernel, (int64_t)(PAGES_HUGE / sizeof(float)) / points->columns + 1};
+    struct loading loading = {points, kernel,
+                              (int64_t)(PAGES_HUGE / sizeof(float)) / (points->columns + 1) + 1};
     team_run((count + loading.chunk - 1) / loading.chunk, INT64_MAX, load_chunks, &loading);
 }
 
@@ -173,6 +192,7 @@ void points_copy(struct points *to, int64_t to_index, const struct points *from,
     to->rows[to_index] = from->rows[from_index];
     to->norms[to_index] = from->norms[from_index];
     to->offsets[to_index] = from->offsets[from_index];
+    to->places[to_index] = from->places[from_index];
 }
 
 struct points points_slice(const struct points *points, int64_t first, int64_t limit)
@@ -182,10 +202,11 @@ struct points points_slice(const struct points *points, int64_t first, int64_t l
                            .rows = points->rows + first,
                            .values = points->values + first * points->columns,
                            .norms = points->norms + first,
-                           .offsets = points->offsets + first};
+                           .offsets = points->offsets + first,
+                           .places = points->places + first};
 }
 
-static float exact_gaussian(const struct kernel *kernel, const double *a, const double *b)
+double kernel_exact_distance(const struct kernel *kernel, const double *a, const double *b)
 {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -193,22 +214,33 @@ static float exact_gaussian(const struct kernel *kernel, const double *a, const 
         double difference = (a[column] - b[column]) * kernel->factors[column];
         sum += difference * difference;
     }
-    return sum < 80 ? exp2f((float)(-sum / 2)) : 0;
+    return sum / 2;
+}
+
+/* The least kernel value that cannot be trusted. Only points of about this norm are near enough to matter, so
+ * it bounds the exponent's error. */
+static float least_doubtful(float norm, int64_t columns)
+{
+    if (norm <= TRUSTED_NORM)
+        return INFINITY;
+    float doubtful = TRUSTED_NORM / norm * exp2f(-4 * FLT_EPSILON * (float)(columns + 4) * norm);
+    return doubtful < 0x1p-40F ? -INFINITY : doubtful;
 }
 
 static void finish_gaussian(const struct kernel *kernel, const double *row, float norm,
                             const struct points *b, float *values)
 {
     float largest = kernel->loops->gaussian(values, b->count, norm, b->norms);
-    if (norm <= TRUSTED_NORM)
+    float doubtful = least_doubtful(norm, b->columns);
+    if (largest < doubtful)
         return;
-    /* Only points of about this norm are near enough to matter, so it bounds the exponent's error. */
-    float margin = 4 * FLT_EPSILON * (float)(b->columns + 4) * norm;
-    float doubtful = TRUSTED_NORM / norm * exp2f(-margin);
-    bool all = doubtful < 0x1p-40F;
-    for (int64_t j = 0; (all || largest >= doubtful) && j < b->count; j++)
-        if (all || values[j] >= doubtful)
-            values[j] = exact_gaussian(kernel, row, b->rows[j]);
+    /* Both points must doubt it, so that the matrix is symmetric to the last bit. */
+    for (int64_t j = 0; (j = kernel->loops->find(values, j, b->count, doubtful)) < b->count; j++) {
+        if (!(values[j] < least_doubtful(b->norms[j], b->columns))) {
+            double distance = kernel_exact_distance(kernel, row, b->rows[j]);
+            values[j] = distance < 40 ? exp2f((float)-distance) : 0;
+        }
+    }
 }
 
 void kernel_block(const struct kernel *kernel, const struct points *a, const struct points *b,
@@ -216,6 +248,10 @@ void kernel_block(const struct kernel *kernel, const struct points *a, const str
 {
     if (a->count == 0)
         return;
+    if (kernel->distances) {
+        distances_to_kernel(kernel, a, b, block);
+        return;
+    }
     kernel->device->products(a->count, b->count, a->columns, a->values, a->columns, b->values, b->columns,
                              block[0], BLOCK_COLUMNS);
     for (int64_t i = 0; i < a->count; i++) {

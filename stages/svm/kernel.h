@@ -13,6 +13,8 @@ struct kernel {
     const struct svm_loops *loops;
     double *factors; /* of each centred column */
     double base;     /* the polynomial's argument for the mean with itself */
+    const struct svm_distances *distances;
+    int64_t width; /* how many values a point needs: none if there are distances */
 };
 
 /* Rows as a kernel takes them. */
@@ -22,14 +24,18 @@ struct points {
     float *values;
     float *norms;    /* half of each squared length */
     double *offsets; /* what each adds to the polynomial's argument */
+    int32_t *places; /* among the kernel's distances */
 };
 
-/* Fills in the means, the deviations and a missing gamma. The caller frees the arrays, whatever the status.
- */
+/* Fills in the means, the deviations and a missing gamma. Unfitting frees them, and follows any status. */
 enum svm_status kernel_fit(struct svm_kernel *settings, const struct svm_samples *samples);
+void kernel_unfit(struct svm_kernel *settings);
+
+/* Lists the rows class by class. `starts` has classes + 1 zeros, and gets each class's place. */
+void sort_by_class(const struct svm_samples *samples, int64_t *starts, const double **rows);
 
 /* These two return false if memory runs out. What they filled is to be cleared in any case. */
-bool kernel_init(struct kernel *kernel, const struct svm_hardware *hardware,
+bool kernel_init(struct kernel *kernel, const struct svm_resources *resources,
                  const struct svm_kernel *settings);
 bool points_init(struct points *points, int64_t capacity, int64_t columns);
 void kernel_clear(struct kernel *kernel);
@@ -41,6 +47,9 @@ void points_copy(struct points *to, int64_t to_index, const struct points *from,
 
 /* A view of up to `limit` points from `first` on. */
 struct points points_slice(const struct points *points, int64_t first, int64_t limit);
+
+/* For the Gaussian kernel: its negated exponent, in double precision. */
+double kernel_exact_distance(const struct kernel *kernel, const double *a, const double *b);
 
 typedef float kernel_values[BLOCK_ROWS][BLOCK_COLUMNS];
 

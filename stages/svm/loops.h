@@ -22,6 +22,13 @@ struct svm_loops {
     /* Replaces values[i] with 2^(values[i] - norm - norms[i]), and returns the largest. */
     float (*gaussian)(float *values, int64_t count, float norm, const float *norms);
 
+    /* Sets values[i] to 2^(factor x distances[places[i]]). */
+    void (*gaussian_of)(float *values, int64_t count, float factor, const float *distances,
+                        const int32_t *places);
+
+    /* The first place from `first` on whose value is not below the least, or `count`. */
+    int64_t (*find)(const float *values, int64_t first, int64_t count, float least);
+
     /* Replaces values[i], of at most BLOCK_COLUMNS, with p(values[i] + offset + offsets[i]) - p(offset) -
      * p(offsets[i]) + p(0), where p(x) = (base + x)^degree. */
     void (*polynomial)(float *values, int64_t count, double offset, const double *offsets, double base,

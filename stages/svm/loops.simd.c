@@ -51,6 +51,32 @@ static float gaussian(float *restrict values, int64_t count, float norm, const f
     return from_bits(largest);
 }
 
+static void gaussian_of(float *restrict values, int64_t count, float factor, const float *restrict distances,
+                        const int32_t *restrict places)
+{
+    for (int64_t i = 0; i < count; i++)
+        values[i] = distances[places[i]];
+    for (int64_t i = 0; i < count; i++)
+        values[i] = power_of_two(factor * values[i]);
+}
+
+#define FIND_STRETCH 32
+
+static int64_t find(const float *values, int64_t first, int64_t count, float least)
+{
+    for (; first + FIND_STRETCH <= count; first += FIND_STRETCH) {
+        int below = 0;
+#pragma omp simd reduction(+ : below)
+        for (int i = 0; i < FIND_STRETCH; i++)
+            below += values[first + i] < least;
+        if (below < FIND_STRETCH)
+            break;
+    }
+    while (first < count && values[first] < least)
+        first++;
+    return first;
+}
+
 static void polynomial(float *restrict values, int64_t count, double offset, const double *restrict offsets,
                        double base, int degree)
 {
@@ -182,6 +208,8 @@ static int64_t optimise(struct subproblem *problem, float tolerance, int64_t lim
 
 const struct svm_loops SIMD_NAME(svm_loops) = {
     .gaussian = gaussian,
+    .gaussian_of = gaussian_of,
+    .find = find,
     .polynomial = polynomial,
     .accumulate = accumulate,
     .optimise = optimise,

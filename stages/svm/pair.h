@@ -5,11 +5,14 @@
 
 #include "stages/svm/kernel.h"
 
+#include <math.h>
+
 struct pair {
     const struct kernel *kernel;
     struct points classes[2];
     int64_t count;
     double cost;
+    bool cost_will_rise;
     double *coefficients;
     double *gradient; /* of the objective that is maximised: the sign less the sum of coefficient x kernel */
 };
@@ -43,6 +46,19 @@ static inline bool pair_may_fall(const struct pair *pair, int64_t point)
 static inline bool pair_is_free(const struct pair *pair, int64_t point)
 {
     return pair_may_rise(pair, point) && pair_may_fall(pair, point);
+}
+
+static inline struct extremes pair_extremes(const struct pair *pair, int64_t first, int64_t count)
+{
+    struct extremes found = {-INFINITY, INFINITY};
+    for (int64_t point = first; point < first + count; point++) {
+        double gradient = pair->gradient[point];
+        if ((gradient > found.rising) & pair_may_rise(pair, point))
+            found.rising = gradient;
+        if ((gradient < found.falling) & pair_may_fall(pair, point))
+            found.falling = gradient;
+    }
+    return found;
 }
 
 /* The point's class, and its index there. */

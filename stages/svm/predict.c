@@ -64,25 +64,25 @@ static bool merge_vectors(struct svm_predictor *predictor)
     return true;
 }
 
-static bool prepare(struct svm_predictor *predictor, const struct svm_hardware *hardware,
+static bool prepare(struct svm_predictor *predictor, const struct svm_resources *resources,
                     const struct svm_model *model)
 {
     predictor->model = model;
     bool merging = model->kernel.type == SVM_LINEAR && model->classes > 1 &&
                    svm_pairs(model->classes) <= model->starts[model->classes] / LEAST_MERGED;
-    if (!kernel_init(&predictor->kernel, hardware, &model->kernel) || (merging && !merge_vectors(predictor)))
+    if (!kernel_init(&predictor->kernel, resources, &model->kernel) || (merging && !merge_vectors(predictor)))
         return false;
     int64_t count = predictor->model->starts[model->classes];
-    if (!points_init(&predictor->vectors, count, model->kernel.columns))
+    if (!points_init(&predictor->vectors, count, predictor->kernel.width))
         return false;
     points_load(&predictor->vectors, &predictor->kernel, predictor->model->vectors, count);
     return true;
 }
 
-struct svm_predictor *svm_predictor_new(const struct svm_hardware *hardware, const struct svm_model *model)
+struct svm_predictor *svm_predictor_new(const struct svm_resources *resources, const struct svm_model *model)
 {
     struct svm_predictor *predictor = calloc(1, sizeof *predictor);
-    if (predictor && prepare(predictor, hardware, model))
+    if (predictor && prepare(predictor, resources, model))
         return predictor;
     svm_predictor_free(predictor);
     return NULL;

@@ -75,8 +75,8 @@ static bool allocate(struct inference *inference)
     int64_t capacity =
         footprint_batch_rows(MAX(columns, header->columns), svm->classes, omp_get_max_threads());
     inference->capacity = capacity = MIN(capacity, header->rows);
-    inference->predictor =
-        svm_predictor_new(&(struct svm_hardware){inference->job->device, simd_level()}, svm);
+    inference->predictor = svm_predictor_new(
+        &(struct svm_resources){.device = inference->job->device, .level = simd_level()}, svm);
     inference->values = pages_allocate(capacity * header->columns, sizeof(double));
     inference->rearranged = same ? NULL : pages_allocate(capacity * columns, sizeof(double));
     inference->valid = pages_allocate(capacity, sizeof(bool));

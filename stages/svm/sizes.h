@@ -13,6 +13,14 @@
 /* With fewer columns, computing a kernel value again is quicker than fetching it from main memory. */
 #define CACHE_FROM_COLUMNS 17
 
+/* With fewer columns, that also holds for distances. Measuring them all pays from so many trainings on. */
+#define DISTANCES_FROM_COLUMNS 64
+#define DISTANCES_FROM_TRAININGS 4
+
+/* |x|^2 - 2xy + |y|^2 loses digits far from the centre. Where the norm times the Gaussian kernel's value is
+ * above this, the error could pass about 1e-5, and the value is worked out again in double precision. */
+#define TRUSTED_NORM 16
+
 /* A linear model's vectors are merged into one for each pair, if that leaves this many times fewer. */
 #define LEAST_MERGED 4
 

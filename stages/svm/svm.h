@@ -2,6 +2,7 @@
  * The results do not depend on the number of threads or on the size of the cache. */
 #pragma once
 
+#include "stages/compute/checkpoint.h"
 #include "stages/compute/device.h"
 #include "stages/compute/simd.h"
 #include "workflows/model/scoped.h"
@@ -26,13 +27,18 @@ struct svm_kernel {
 
 struct svm_options {
     struct svm_kernel kernel;
-    double cost, tolerance;
+    /* One model is made for each of these rising costs, and each starts from the one before. */
+    const double *costs;
+    int cost_count;
+    double tolerance;
     int64_t cache; /* bytes of kernel rows that each pair of classes may keep while it is being solved */
 };
 
-struct svm_hardware {
+struct svm_resources {
     const struct device *device;
     enum simd_level level;
+    struct checkpoint *checkpoint;         /* or NULL */
+    const struct svm_distances *distances; /* or NULL; between all rows that an RBF kernel will meet */
 };
 
 struct svm_samples {
@@ -70,27 +76,49 @@ static inline int svm_column(int own, int other)
     return other - (other > own);
 }
 
-/* Fills a zeroed model, which is to be cleared whatever the status. */
-enum svm_status svm_train(const struct svm_hardware *hardware, const struct svm_options *options,
-                          const struct svm_samples *samples, struct svm_model *model);
+/* Fills a zeroed model for each cost. They are to be cleared whatever the status. */
+enum svm_status svm_train(const struct svm_resources *resources, const struct svm_options *options,
+                          const struct svm_samples *samples, struct svm_model *models);
 void svm_model_clear(struct svm_model *model);
 
 /* A model made ready for use. It borrows the model. NULL or false means that memory ran out. */
 struct svm_predictor;
 
-struct svm_predictor *svm_predictor_new(const struct svm_hardware *hardware, const struct svm_model *model);
+struct svm_predictor *svm_predictor_new(const struct svm_resources *resources, const struct svm_model *model);
 bool svm_predict(const struct svm_predictor *predictor, const double **rows, int64_t count,
                  int32_t *category);
 void svm_predictor_free(struct svm_predictor *predictor);
 SCOPED_DEFINE(svm_predictor, svm_predictor_free)
 
+/* Room for the distances between all samples, which serve every gamma. It borrows the rows. NULL if memory
+ * runs out. */
+struct svm_distances *svm_distances_new(const struct svm_samples *samples);
+void svm_distances_free(struct svm_distances *distances);
+SCOPED_DEFINE(svm_distances, svm_distances_free)
+
+/* Measures them with the scaling of the training samples, exactly enough for gammas up to the kernel's and
+ * for an automatic one. False if they cannot be used. */
+bool svm_distances_measure(struct svm_distances *distances, const struct svm_resources *resources,
+                           const struct svm_kernel *kernel, const struct svm_samples *training);
+
 struct svm_folds {
     int count;
     int at_once;       /* how many may be in memory together */
     const int32_t *of; /* each sample's fold */
+    bool tabulated;    /* the trials share their distances, so they must differ in nothing else than gamma */
 };
 
-/* Predicts each sample with a model that was scaled and trained on the other folds. */
-enum svm_status svm_validate(const struct svm_hardware *hardware, const struct svm_options *options,
-                             const struct svm_samples *samples, const struct svm_folds *folds,
-                             int32_t *category, int64_t *unconverged);
+struct svm_trial {
+    struct svm_options options;
+    /* The results, which start as zeros. */
+    int32_t *category;    /* costs x samples */
+    int64_t *unconverged; /* for each cost */
+    enum svm_status status;
+};
+
+/* The first trial's kernel, with the largest gamma of all. */
+struct svm_kernel svm_sharpest_kernel(const struct svm_trial *trials, int count);
+
+/* Predicts each sample with models that were scaled and trained on the other folds. */
+void svm_validate(const struct svm_resources *resources, const struct svm_samples *samples,
+                  const struct svm_folds *folds, struct svm_trial *trials, int count);

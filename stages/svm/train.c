@@ -1,135 +1,110 @@
-/* Training: each pair of classes is solved in rounds. A round optimises a small working set with its kernel
- * matrix at hand, and then brings the whole gradient up to date with blocks of kernel values. */
+/* Training: the threads share out the pairs of classes. */
+#include "stages/svm/train.h"
+
 #include "stages/compute/pages.h"
-#include "stages/svm/gradient.h"
+#include "stages/svm/solver.h"
 #include "stages/svm/team.h"
-#include "stages/svm/working_set.h"
 
-#include <math.h>
-
-/* A round narrows the gap between the extremes to this share; more would be undone by the next newcomers. */
-#define ROUND_REDUCTION 0.1
-
-/* Where a pair has not converged after so many steps, and so many more for each point, it never will. */
-#define STEP_LIMIT 50000000
-#define STEP_LIMIT_PER_POINT 1000
+#include <string.h>
 
 struct pairing {
     int lower, higher;
     int64_t count;
+    struct solver *paused;
 };
 
 struct training {
     const struct svm_options *options;
-    struct svm_model *model; /* at first every sample is one of its vectors */
+    const struct checkpoint *checkpoint;
+    struct svm_model *models; /* at first every sample is one of their vectors */
     struct kernel kernel;
     struct points points;
+    int64_t pairs;
     struct pairing *pairings; /* the largest first, so that the threads finish together */
+    uint8_t *phases;          /* of the pairings */
     _Atomic enum svm_status status;
-    _Atomic int64_t unconverged;
 };
 
-/* One thread's buffers. */
-struct solver {
-    struct pair pair;
-    struct working_set *set;
-    struct updater *updater;
-};
-
-/* Every free point's gradient is the bias, within the tolerance. */
-static double find_bias(const struct pair *pair, struct extremes extremes)
+static void start_pair(const struct training *training, struct solver *solver, const struct pairing *pairing)
 {
-    double sum = 0, free_points = 0;
-    for (int64_t point = 0; point < pair->count; point++) {
-        if (pair_is_free(pair, point)) {
-            sum += pair->gradient[point];
-            free_points++;
-        }
-    }
-    return free_points > 0 ? sum / free_points : (extremes.rising + extremes.falling) / 2;
+    const int64_t *lower = &training->models->starts[pairing->lower];
+    const int64_t *higher = &training->models->starts[pairing->higher];
+    solver_start(solver, points_slice(&training->points, lower[0], lower[1] - lower[0]),
+                 points_slice(&training->points, higher[0], higher[1] - higher[0]));
 }
 
-static double solve(struct training *training, struct solver *solver)
+static void record_solution(struct training *training, const struct solver *solver,
+                            const struct pairing *pairing, enum round_outcome outcome)
 {
-    struct pair *pair = &solver->pair;
-    for (int64_t point = 0; point < pair->count; point++) {
-        pair->coefficients[point] = 0;
-        pair->gradient[point] = point < pair->classes[0].count ? 1 : -1;
-    }
-    /* A class without samples loses every vote. */
-    if (pair->classes[0].count == 0 || pair->classes[1].count == 0)
-        return pair->classes[0].count ? 1 : -1;
-    working_set_start(solver->set, pair);
-    updater_start(solver->updater, pair);
-    double tolerance = training->options->tolerance;
-    int64_t budget = STEP_LIMIT + STEP_LIMIT_PER_POINT * pair->count;
-    struct extremes extremes = {1, -1};
-    struct change changes[WORKING_SET_LIMIT];
-    while (extremes.rising - extremes.falling > tolerance && training->status == SVM_DONE) {
-        if (!working_set_renew(solver->set, extremes)) {
-            training->status = SVM_OVERFLOW;
-            break;
-        }
-        double aim = fmax(0.9 * tolerance, ROUND_REDUCTION * (extremes.rising - extremes.falling));
-        int64_t moved = working_set_optimise(solver->set, extremes, aim, &budget, changes);
-        if (moved == 0) {
-            training->unconverged++;
-            break;
-        }
-        extremes = updater_apply(solver->updater, changes, moved);
-    }
-    double bias = find_bias(pair, extremes);
-    if (!isfinite(bias))
+    struct svm_model *model = &training->models[solver->rung];
+    double bias = model->biases[svm_pair(model->classes, pairing->lower, pairing->higher)] =
+        solver_bias(solver);
+    if (outcome == ROUND_OVERFLOW || !isfinite(bias))
         training->status = SVM_OVERFLOW;
-    return bias;
+    if (outcome == ROUND_STUCK) {
+#pragma omp atomic
+        model->unconverged++;
+    }
+    int classes[2] = {pairing->lower, pairing->higher};
+    const double *coefficient = solver->pair.coefficients;
+    for (int side = 0; side < 2; side++) {
+        int column = svm_column(classes[side], classes[!side]);
+        for (int64_t i = model->starts[classes[side]]; i < model->starts[classes[side] + 1]; i++)
+            model->coefficients[i * (model->classes - 1) + column] = *coefficient++;
+    }
 }
 
-static void solve_pair(struct training *training, struct solver *solver, struct pairing pairing)
+static bool must_stop(const struct training *training)
 {
-    struct svm_model *model = training->model;
-    struct pair *pair = &solver->pair;
-    int classes[2] = {pairing.lower, pairing.higher};
-    int columns[2] = {svm_column(pairing.lower, pairing.higher), svm_column(pairing.higher, pairing.lower)};
-    pair->count = pairing.count;
-    for (int side = 0; side < 2; side++) {
-        const int64_t *start = &model->starts[classes[side]];
-        pair->classes[side] = points_slice(&training->points, start[0], start[1] - start[0]);
-    }
-    model->biases[svm_pair(model->classes, pairing.lower, pairing.higher)] = solve(training, solver);
-    const double *coefficient = pair->coefficients;
-    for (int side = 0; side < 2; side++)
-        for (int64_t i = model->starts[classes[side]]; i < model->starts[classes[side] + 1]; i++)
-            model->coefficients[i * (model->classes - 1) + columns[side]] = *coefficient++;
+    return training->status != SVM_DONE || checkpoint_due(training->checkpoint);
+}
+
+static enum phase solve_pair(struct training *training, struct solver *solver, const struct pairing *pairing)
+{
+    do {
+        enum round_outcome outcome = solver_take_round(solver);
+        if (outcome == ROUND_TAKEN)
+            continue;
+        record_solution(training, solver, pairing, outcome);
+        if (!solver_raise_cost(solver))
+            return PHASE_DONE;
+    } while (!must_stop(training));
+    return PHASE_PAUSED;
 }
 
 static void solve_pairs(struct team *team, void *context)
 {
     struct training *training = context;
-    int64_t index, columns = training->points.columns;
-    if (!team_take(team, &index))
-        return;
-    int64_t capacity = training->pairings[index].count;
-    struct solver solver = {.pair = {.kernel = &training->kernel,
-                                     .cost = training->options->cost,
-                                     .coefficients = pages_allocate(capacity, sizeof(double)),
-                                     .gradient = pages_allocate(capacity, sizeof(double))},
-                            .set = working_set_new(capacity, columns),
-                            .updater = updater_new(capacity, columns, training->options->cache)};
-    if (!solver.pair.coefficients || !solver.pair.gradient || !solver.set || !solver.updater)
-        training->status = SVM_NO_MEMORY;
-    else
-        do
-            solve_pair(training, &solver, training->pairings[index]);
-        while (team_take(team, &index));
-    free(solver.pair.coefficients);
-    free(solver.pair.gradient);
-    working_set_free(solver.set);
-    updater_free(solver.updater);
+    struct solver *solver = NULL;
+    for (int64_t index; team_take(team, &index);) {
+        struct pairing *pairing = &training->pairings[index];
+        if (training->phases[index] == PHASE_DONE)
+            continue;
+        if (pairing->paused) {
+            solver_free(solver);
+            solver = pairing->paused;
+            pairing->paused = NULL;
+        } else if (solver || (solver = solver_new(&training->kernel, training->options, pairing->count))) {
+            start_pair(training, solver, pairing);
+        } else {
+            training->status = SVM_NO_MEMORY;
+            return;
+        }
+        if ((training->phases[index] = solve_pair(training, solver, pairing)) == PHASE_PAUSED) {
+            pairing->paused = solver;
+            return;
+        }
+        if (must_stop(training))
+            break;
+    }
+    solver_free(solver);
 }
 
 static int compare_pairings(const void *a, const void *b)
 {
     const struct pairing *first = a, *second = b;
+    if (first->count == second->count)
+        return (first->lower - second->lower) * SVM_MAX_CLASSES + first->higher - second->higher;
     return (first->count < second->count) - (first->count > second->count);
 }
 
@@ -140,18 +115,8 @@ static void list_pairings(const struct svm_model *model, struct pairing *pairing
     for (int lower = 0; lower < model->classes; lower++)
         for (int higher = lower + 1; higher < model->classes; higher++)
             pairings[count++] = (struct pairing){
-                lower, higher, starts[lower + 1] - starts[lower] + starts[higher + 1] - starts[higher]};
+                lower, higher, starts[lower + 1] - starts[lower] + starts[higher + 1] - starts[higher], NULL};
     qsort(pairings, count, sizeof *pairings, compare_pairings);
-}
-
-static void sort_by_class(const struct svm_samples *samples, struct svm_model *model)
-{
-    for (int64_t i = 0; i < samples->count; i++)
-        model->starts[samples->category[i]]++;
-    for (int category = 0; category < samples->classes; category++)
-        model->starts[category + 1] += model->starts[category];
-    for (int64_t i = samples->count - 1; i >= 0; i--)
-        model->vectors[--model->starts[samples->category[i]]] = samples->rows[i];
 }
 
 static void keep_support_vectors(struct svm_model *model)
@@ -171,46 +136,149 @@ static void keep_support_vectors(struct svm_model *model)
     }
 }
 
-enum svm_status svm_train(const struct svm_hardware *hardware, const struct svm_options *options,
-                          const struct svm_samples *samples, struct svm_model *model)
+static void *duplicate(const void *array, int64_t count, size_t size)
 {
-    int64_t pairs = svm_pairs(samples->classes);
-    model->kernel = options->kernel;
-    enum svm_status status = kernel_fit(&model->kernel, samples);
+    void *copy = pages_allocate(count, size);
+    return copy ? memcpy(copy, array, (size_t)count * size) : NULL;
+}
+
+static bool init_model(struct svm_model *model, const struct svm_kernel *kernel,
+                       const struct svm_samples *samples)
+{
+    int classes = samples->classes;
+    *model =
+        (struct svm_model){.kernel = *kernel,
+                           .classes = classes,
+                           .starts = calloc((size_t)classes + 1, sizeof *model->starts),
+                           .vectors = pages_allocate(samples->count, sizeof *model->vectors),
+                           .coefficients = calloc((size_t)(samples->count * (classes - 1)), sizeof(double)),
+                           .biases = calloc((size_t)svm_pairs(classes), sizeof(double))};
+    model->kernel.means = duplicate(kernel->means, kernel->columns, sizeof(double));
+    model->kernel.deviations = duplicate(kernel->deviations, kernel->columns, sizeof(double));
+    if (!model->starts || !model->vectors || !model->coefficients || !model->biases || !model->kernel.means ||
+        !model->kernel.deviations)
+        return false;
+    sort_by_class(samples, model->starts, model->vectors);
+    return true;
+}
+
+static enum svm_status prepare(struct training *training, const struct svm_resources *resources,
+                               const struct svm_samples *samples)
+{
+    struct svm_model *models = training->models;
+    struct svm_kernel fitted = training->options->kernel;
+    enum svm_status status = kernel_fit(&fitted, samples);
+    for (int rung = 0; status == SVM_DONE && rung < training->options->cost_count; rung++)
+        status = init_model(&models[rung], &fitted, samples) ? SVM_DONE : SVM_NO_MEMORY;
+    kernel_unfit(&fitted);
     if (status != SVM_DONE)
         return status;
-    model->classes = samples->classes;
-    model->starts = calloc((size_t)samples->classes + 1, sizeof *model->starts);
-    model->vectors = pages_allocate(samples->count, sizeof *model->vectors);
-    model->coefficients = pages_allocate(samples->count * (samples->classes - 1), sizeof(double));
-    model->biases = pages_allocate(pairs, sizeof(double));
-    struct training training = {
-        .options = options, .model = model, .pairings = pages_allocate(pairs, sizeof(struct pairing))};
-    if (model->starts && model->vectors && model->coefficients && model->biases && training.pairings &&
-        kernel_init(&training.kernel, hardware, &model->kernel) &&
-        points_init(&training.points, samples->count, samples->columns)) {
-        sort_by_class(samples, model);
-        points_load(&training.points, &training.kernel, model->vectors, samples->count);
-        list_pairings(model, training.pairings);
-        team_run(pairs, pairs, solve_pairs, &training);
-        if (training.status == SVM_DONE)
-            keep_support_vectors(model);
-    } else {
-        training.status = SVM_NO_MEMORY;
+    if (!training->pairings || !training->phases ||
+        !kernel_init(&training->kernel, resources, &models->kernel) ||
+        !points_init(&training->points, samples->count, training->kernel.width))
+        return SVM_NO_MEMORY;
+    points_load(&training->points, &training->kernel, models->vectors, samples->count);
+    list_pairings(models, training->pairings);
+    return SVM_DONE;
+}
+
+struct training *training_new(const struct svm_resources *resources, const struct svm_options *options,
+                              const struct svm_samples *samples, struct svm_model *models)
+{
+    struct training *training = malloc(sizeof *training);
+    if (!training)
+        return NULL;
+    int64_t pairs = svm_pairs(samples->classes);
+    *training = (struct training){.options = options,
+                                  .checkpoint = resources->checkpoint,
+                                  .models = models,
+                                  .pairs = pairs,
+                                  .pairings = calloc((size_t)pairs, sizeof(struct pairing)),
+                                  .phases = calloc((size_t)pairs, 1)};
+    training->status = prepare(training, resources, samples);
+    return training;
+}
+
+bool training_advance(struct training *training)
+{
+    if (!training || training->status != SVM_DONE)
+        return true;
+    team_run(training->pairs, training->pairs, solve_pairs, training);
+    for (int64_t index = 0; training->status == SVM_DONE && index < training->pairs; index++)
+        if (training->phases[index] != PHASE_DONE)
+            return false;
+    return true;
+}
+
+bool training_archive(struct training *training, struct archive *archive)
+{
+    if (!training || training->status != SVM_DONE)
+        return false;
+    for (int rung = 0; rung < training->options->cost_count; rung++) {
+        struct svm_model *model = &training->models[rung];
+        archive_field(archive, model->coefficients,
+                      (size_t)(training->points.count * (model->classes - 1)) * sizeof(double));
+        archive_field(archive, model->biases, (size_t)training->pairs * sizeof(double));
+        archive_field(archive, &model->unconverged, sizeof model->unconverged);
     }
-    model->unconverged = training.unconverged;
-    points_clear(&training.points);
-    kernel_clear(&training.kernel);
-    free(training.pairings);
-    return training.status;
+    archive_field(archive, training->phases, (size_t)training->pairs);
+    for (int64_t index = 0; index < training->pairs; index++) {
+        struct pairing *pairing = &training->pairings[index];
+        if (training->phases[index] != PHASE_PAUSED)
+            continue;
+        if (archive->restored) {
+            if (!(pairing->paused = solver_new(&training->kernel, training->options, pairing->count))) {
+                training->status = SVM_NO_MEMORY;
+                return false;
+            }
+            start_pair(training, pairing->paused, pairing);
+        }
+        solver_archive(pairing->paused, archive);
+    }
+    return true;
+}
+
+enum svm_status training_finish(struct training *training)
+{
+    if (!training)
+        return SVM_NO_MEMORY;
+    enum svm_status status = training->status;
+    for (int rung = 0; status == SVM_DONE && rung < training->options->cost_count; rung++)
+        keep_support_vectors(&training->models[rung]);
+    for (int64_t index = 0; training->pairings && index < training->pairs; index++)
+        solver_free(training->pairings[index].paused);
+    points_clear(&training->points);
+    kernel_clear(&training->kernel);
+    free(training->pairings);
+    free(training->phases);
+    free(training);
+    return status;
+}
+
+static bool advance(void *training)
+{
+    return training_advance(training);
+}
+
+static void list_state(void *training, struct archive *archive)
+{
+    training_archive(training, archive);
+}
+
+enum svm_status svm_train(const struct svm_resources *resources, const struct svm_options *options,
+                          const struct svm_samples *samples, struct svm_model *models)
+{
+    struct training *training = training_new(resources, options, samples, models);
+    progress_run(resources->checkpoint, training, advance, list_state);
+    return training_finish(training);
 }
 
 void svm_model_clear(struct svm_model *model)
 {
-    free(model->kernel.means);
-    free(model->kernel.deviations);
+    kernel_unfit(&model->kernel);
     free(model->starts);
     free(model->vectors);
     free(model->coefficients);
     free(model->biases);
+    *model = (struct svm_model){0};
 }

@@ -1,70 +1,195 @@
-/* Cross-validation, with the folds in parallel. */
+/* Cross-validation. Each trial has a test for each fold, and the tests run in parallel. */
 #include "stages/compute/pages.h"
-#include "stages/svm/svm.h"
 #include "stages/svm/team.h"
+#include "stages/svm/train.h"
 
-struct validation {
-    const struct svm_hardware *hardware;
-    const struct svm_options *options;
-    const struct svm_samples *samples;
-    const int32_t *fold_of;
-    int32_t *category;
-    _Atomic enum svm_status status;
-    _Atomic int64_t unconverged;
+#include <math.h>
+
+/* All samples: those for training first, and from there to the end a fold's own, in reverse. */
+struct split {
+    struct svm_samples training;
+    int64_t held;
 };
 
-/* `split` has room for all samples: those for training go first, and the fold's own after them. */
-static enum svm_status validate_fold(struct validation *validation, int64_t fold, struct svm_samples *split,
-                                     struct svm_model *model)
+struct test {
+    struct svm_trial *trial;
+    int fold;
+    uint8_t phase;
+    enum svm_status status;
+    /* While it is under way. */
+    struct split split;
+    struct svm_model *models;
+    struct training *training;
+};
+
+struct validation {
+    struct svm_resources resources;
+    const struct svm_samples *samples;
+    const struct svm_folds *folds;
+    struct svm_trial *trials;
+    int trial_count;
+    struct test *tests; /* those that run together, with the same distances if any */
+    int64_t test_count;
+};
+
+/* False if memory runs out. It is to be cleared in any case. */
+static bool split_init(struct split *split, const struct validation *validation, int fold)
 {
     const struct svm_samples *all = validation->samples;
-    int64_t held_from = all->count;
-    split->count = 0;
-    for (int64_t i = 0; i < all->count; i++) {
-        int64_t place = validation->fold_of[i] == fold ? --held_from : split->count++;
-        split->rows[place] = all->rows[i];
-        split->category[place] = all->category[i];
+    struct svm_samples *training = &split->training;
+    *split = (struct split){{0, all->columns, all->classes, pages_allocate(all->count, sizeof *all->rows),
+                             pages_allocate(all->count, sizeof *all->category)},
+                            0};
+    for (int64_t i = 0; training->rows && training->category && i < all->count; i++) {
+        int64_t place = validation->folds->of[i] == fold ? all->count - ++split->held : training->count++;
+        training->rows[place] = all->rows[i];
+        training->category[place] = all->category[i];
     }
-    if (held_from == all->count)
-        return SVM_DONE;
-    enum svm_status status = svm_train(validation->hardware, validation->options, split, model);
-    if (status != SVM_DONE)
-        return status;
-    validation->unconverged += model->unconverged;
-    scoped(svm_predictor) *predictor = svm_predictor_new(validation->hardware, model);
-    if (!predictor ||
-        !svm_predict(predictor, split->rows + held_from, all->count - held_from, split->category + held_from))
+    return training->rows && training->category;
+}
+
+static void split_clear(struct split *split)
+{
+    free(split->training.rows);
+    free(split->training.category);
+}
+
+static void begin_test(const struct validation *validation, struct test *test)
+{
+    const struct svm_options *options = &test->trial->options;
+    test->phase = PHASE_PAUSED;
+    test->models = calloc((size_t)options->cost_count, sizeof *test->models);
+    if (split_init(&test->split, validation, test->fold) && test->models)
+        test->training = training_new(&validation->resources, options, &test->split.training, test->models);
+}
+
+static enum svm_status predict_fold(const struct validation *validation, struct test *test, int rung)
+{
+    const struct svm_samples *training = &test->split.training;
+    int64_t count = validation->samples->count;
+    scoped(svm_predictor) *predictor = svm_predictor_new(&validation->resources, &test->models[rung]);
+    if (!predictor || !svm_predict(predictor, training->rows + training->count, test->split.held,
+                                   training->category + training->count))
         return SVM_NO_MEMORY;
-    for (int64_t i = 0, place = all->count; i < all->count; i++)
-        if (validation->fold_of[i] == fold)
-            validation->category[i] = split->category[--place];
+    for (int64_t i = 0, place = count; i < count; i++)
+        if (validation->folds->of[i] == test->fold)
+            test->trial->category[rung * count + i] = training->category[--place];
+#pragma omp atomic
+    test->trial->unconverged[rung] += test->models[rung].unconverged;
     return SVM_DONE;
 }
 
-static void validate_folds(struct team *team, void *context)
+static void end_test(const struct validation *validation, struct test *test)
 {
-    struct validation *validation = context;
-    struct svm_samples split = *validation->samples;
-    split.rows = pages_allocate(split.count, sizeof *split.rows);
-    split.category = pages_allocate(split.count, sizeof *split.category);
-    for (int64_t fold; validation->status == SVM_DONE && team_take(team, &fold);) {
-        struct svm_model model = {0};
-        enum svm_status status =
-            split.rows && split.category ? validate_fold(validation, fold, &split, &model) : SVM_NO_MEMORY;
-        if (status != SVM_DONE)
-            validation->status = status;
-        svm_model_clear(&model);
+    test->status = training_finish(test->training);
+    for (int rung = 0; test->models && rung < test->trial->options.cost_count; rung++) {
+        if (test->status == SVM_DONE)
+            test->status = predict_fold(validation, test, rung);
+        svm_model_clear(&test->models[rung]);
     }
-    free(split.rows);
-    free(split.category);
+    free(test->models);
+    split_clear(&test->split);
+    test->phase = PHASE_DONE;
 }
 
-enum svm_status svm_validate(const struct svm_hardware *hardware, const struct svm_options *options,
-                             const struct svm_samples *samples, const struct svm_folds *folds,
-                             int32_t *category, int64_t *unconverged)
+static void run_tests(struct team *team, void *context)
 {
-    struct validation validation = {hardware, options, samples, folds->of, category, SVM_DONE, 0};
-    team_run(folds->count, folds->at_once, validate_folds, &validation);
-    *unconverged = validation.unconverged;
-    return validation.status;
+    const struct validation *validation = context;
+    for (int64_t index; team_take(team, &index);) {
+        struct test *test = &validation->tests[index];
+        if (test->phase == PHASE_DONE)
+            continue;
+        if (test->phase == PHASE_WAITING)
+            begin_test(validation, test);
+        if (training_advance(test->training))
+            end_test(validation, test);
+        if (checkpoint_due(validation->resources.checkpoint))
+            return;
+    }
+}
+
+static bool advance(void *context)
+{
+    struct validation *validation = context;
+    team_run(validation->test_count, validation->folds->at_once, run_tests, validation);
+    for (int64_t index = 0; index < validation->test_count; index++)
+        if (validation->tests[index].phase != PHASE_DONE)
+            return false;
+    return true;
+}
+
+/* A test that failed is not saved, since it may have lacked only memory. One that cannot be restored fails,
+ * and those after it start afresh. */
+static void list_state(void *context, struct archive *archive)
+{
+    const struct validation *validation = context;
+    for (int i = 0; i < validation->trial_count; i++) {
+        const struct svm_trial *trial = &validation->trials[i];
+        size_t costs = (size_t)trial->options.cost_count;
+        archive_field(archive, trial->category, costs * (size_t)validation->samples->count * sizeof(int32_t));
+        archive_field(archive, trial->unconverged, costs * sizeof(int64_t));
+    }
+    for (struct test *test = validation->tests; test < validation->tests + validation->test_count; test++) {
+        static uint8_t waiting = PHASE_WAITING;
+        archive_field(archive, test->status == SVM_DONE ? &test->phase : &waiting, sizeof test->phase);
+        if (test->phase == PHASE_PAUSED && archive->restored)
+            begin_test(validation, test);
+        if (test->phase == PHASE_PAUSED && !training_archive(test->training, archive))
+            return;
+    }
+}
+
+/* Runs the tests of the folds from `first` to `end`, but for those without samples. */
+static void test_folds(struct validation *validation, int first, int end)
+{
+    int64_t most = (int64_t)(end - first) * validation->trial_count;
+    struct test *tests = validation->tests = pages_allocate(most, sizeof *tests);
+    validation->test_count = 0;
+    for (int fold = first; tests && fold < end; fold++) {
+        int64_t sample = 0;
+        while (sample < validation->samples->count && validation->folds->of[sample] != fold)
+            sample++;
+        for (int i = 0; sample < validation->samples->count && i < validation->trial_count; i++)
+            tests[validation->test_count++] = (struct test){.trial = &validation->trials[i], .fold = fold};
+    }
+    for (int i = 0; !tests && i < validation->trial_count; i++)
+        validation->trials[i].status = SVM_NO_MEMORY;
+    if (tests)
+        progress_run(validation->resources.checkpoint, validation, advance, list_state);
+    for (int64_t index = 0; index < validation->test_count; index++)
+        if (tests[index].status != SVM_DONE)
+            tests[index].trial->status = tests[index].status;
+    free(tests);
+}
+
+struct svm_kernel svm_sharpest_kernel(const struct svm_trial *trials, int count)
+{
+    struct svm_kernel kernel = trials->options.kernel;
+    for (int i = 1; i < count; i++)
+        kernel.gamma = fmax(kernel.gamma, trials[i].options.kernel.gamma);
+    return kernel;
+}
+
+void svm_validate(const struct svm_resources *resources, const struct svm_samples *samples,
+                  const struct svm_folds *folds, struct svm_trial *trials, int count)
+{
+    struct validation validation = {*resources, samples, folds, trials, count, NULL, 0};
+    scoped(svm_distances) *distances = folds->tabulated ? svm_distances_new(samples) : NULL;
+    struct svm_kernel kernel = svm_sharpest_kernel(trials, count);
+    if (!distances || !kernel.standardise) {
+        if (distances && svm_distances_measure(distances, resources, &kernel, samples))
+            validation.resources.distances = distances;
+        test_folds(&validation, 0, folds->count);
+        return;
+    }
+    /* Each fold has its own scaling, and so its own distances. A checkpoint would hold only one of them. */
+    validation.resources.checkpoint = NULL;
+    for (int fold = 0; fold < folds->count; fold++) {
+        struct split split;
+        bool measured = split_init(&split, &validation, fold) && split.held > 0 &&
+                        svm_distances_measure(distances, resources, &kernel, &split.training);
+        split_clear(&split);
+        validation.resources.distances = measured ? distances : NULL;
+        test_folds(&validation, fold, fold + 1);
+    }
 }

@@ -32,7 +32,7 @@ struct working_set {
     struct points points, newcomers;
 };
 
-struct working_set *working_set_new(int64_t capacity, int64_t columns)
+struct working_set *working_set_new(const struct kernel *kernel, int64_t capacity)
 {
     struct working_set *set = pages_allocate(1, sizeof *set);
     if (!set)
@@ -44,8 +44,9 @@ struct working_set *working_set_new(int64_t capacity, int64_t columns)
     set->problem.matrix = pages_allocate(slots * set->problem.stride, sizeof(float));
     set->slot_of = pages_allocate(capacity, sizeof *set->slot_of);
     set->keys = pages_allocate(capacity, sizeof *set->keys);
-    if (points_init(&set->points, slots, columns) && points_init(&set->newcomers, slots, columns) &&
-        set->problem.matrix && set->slot_of && set->keys)
+    if (points_init(&set->points, slots, kernel->width) &&
+        points_init(&set->newcomers, slots, kernel->width) && set->problem.matrix && set->slot_of &&
+        set->keys)
         return set;
     working_set_free(set);
     return NULL;
@@ -67,7 +68,6 @@ void working_set_start(struct working_set *set, struct pair *pair)
 {
     set->pair = pair;
     set->problem.count = set->turn = 0;
-    set->problem.cost = pair->cost;
     memset(set->slot_of, -1, (size_t)pair->count * sizeof *set->slot_of);
 }
 
@@ -139,6 +139,14 @@ static int64_t find_violators(struct working_set *set, struct extremes extremes,
     return rising + falling;
 }
 
+static void seat(struct working_set *set, int64_t point, int slot)
+{
+    set->members[slot] = point;
+    set->slot_of[point] = set->new_slots[set->newcomers.count] = slot;
+    pair_copy_point(set->pair, point, &set->points, slot);
+    pair_copy_point(set->pair, point, &set->newcomers, set->newcomers.count++);
+}
+
 /* Gives each violator that is not yet a member the slot of one that is not staying, or a new slot. */
 static void admit(struct working_set *set, int64_t violators)
 {
@@ -150,21 +158,16 @@ static void admit(struct working_set *set, int64_t violators)
         else
             set->keys[newcomers++] = point;
     }
+    set->newcomers.count = 0;
     for (int i = 0, slot = 0; i < newcomers; i++, slot++) {
-        int64_t point = (int64_t)set->keys[i];
         while (set->staying[slot])
             slot++;
         if (slot < set->problem.count)
             set->slot_of[set->members[slot]] = -1;
         else
             set->problem.count++;
-        set->members[slot] = point;
-        set->slot_of[point] = set->new_slots[i] = slot;
-        pair_copy_point(set->pair, point, &set->points, slot);
-        pair_copy_point(set->pair, point, &set->newcomers, i);
+        seat(set, (int64_t)set->keys[i], slot);
     }
-    set->points.count = set->problem.count;
-    set->newcomers.count = newcomers;
 }
 
 /* Fills the newcomers' rows, and their columns in the rows of the other members. */
@@ -189,13 +192,9 @@ static void fill_matrix(struct team *team, void *context)
     }
 }
 
-bool working_set_renew(struct working_set *set, struct extremes extremes)
+static bool settle_newcomers(struct working_set *set)
 {
-    int kept = keep_free_members(set);
-    /* More newcomers mean fewer passes over all points, but more kernel values for those that never move. */
-    int64_t intake = larger(larger(LEAST_INTAKE, kept / 2), (int64_t)(3 * sqrt((double)set->pair->count)));
-    admit(set, find_violators(set, extremes, smaller(intake, WORKING_SET_LIMIT - kept) / 2));
-
+    set->points.count = set->problem.count;
     /* Members whose slots nobody needed stay as well. */
     memset(set->staying, true, sizeof set->staying);
     for (int64_t i = 0; i < set->newcomers.count; i++)
@@ -212,6 +211,28 @@ bool working_set_renew(struct working_set *set, struct extremes extremes)
     return true;
 }
 
+bool working_set_renew(struct working_set *set, struct extremes extremes)
+{
+    int kept = keep_free_members(set);
+    /* More newcomers mean fewer passes over all points, but more kernel values for those that never move. */
+    int64_t intake = larger(larger(LEAST_INTAKE, kept / 2), (int64_t)(3 * sqrt((double)set->pair->count)));
+    admit(set, find_violators(set, extremes, smaller(intake, WORKING_SET_LIMIT - kept) / 2));
+    return settle_newcomers(set);
+}
+
+void working_set_archive(struct working_set *set, struct archive *archive)
+{
+    archive_field(archive, &set->turn, sizeof set->turn);
+    archive_field(archive, &set->problem.count, sizeof set->problem.count);
+    archive_field(archive, set->members, (size_t)set->problem.count * sizeof *set->members);
+    if (!archive->restored)
+        return;
+    set->newcomers.count = 0;
+    for (int slot = 0; slot < set->problem.count; slot++)
+        seat(set, set->members[slot], slot);
+    settle_newcomers(set);
+}
+
 int64_t working_set_optimise(struct working_set *set, struct extremes extremes, double tolerance,
                              int64_t *budget, struct change *changes)
 {
@@ -225,6 +246,7 @@ int64_t working_set_optimise(struct working_set *set, struct extremes extremes, 
         problem->coefficients[slot] = pair->coefficients[set->members[slot]];
         problem->lowest[slot] = pair_lowest(pair, set->members[slot]);
     }
+    problem->cost = pair->cost;
     int64_t limit = smaller(*budget, STEPS_PER_MEMBER * problem->count);
     *budget -= pair->kernel->loops->optimise(problem, (float)tolerance, limit);
     int64_t count = 0;

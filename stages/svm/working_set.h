@@ -2,14 +2,17 @@
 #pragma once
 
 #include "stages/svm/pair.h"
+#include "stages/svm/progress.h"
 
 struct working_set;
 
 /* For pairs of up to `capacity` points. NULL if memory runs out. */
-struct working_set *working_set_new(int64_t capacity, int64_t columns);
+struct working_set *working_set_new(const struct kernel *kernel, int64_t capacity);
 void working_set_free(struct working_set *set);
 
 void working_set_start(struct working_set *set, struct pair *pair);
+
+void working_set_archive(struct working_set *set, struct archive *archive);
 
 /* Takes in the points that violate optimality most. False if their kernel values overflow. */
 bool working_set_renew(struct working_set *set, struct extremes extremes);

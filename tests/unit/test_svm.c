@@ -8,14 +8,17 @@
 #include <glib.h>
 #include <math.h>
 #include <omp.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define TOLERANCE 1e-3
 
 struct problem {
-    struct svm_hardware hardware;
+    struct svm_resources resources;
     struct svm_options options;
     struct svm_samples samples;
+    double cost;
     double *values;
 };
 
@@ -33,12 +36,14 @@ static struct problem *problem_new(uint64_t seed, int64_t count, int64_t columns
 {
     struct problem *problem = g_new(struct problem, 1);
     *problem = (struct problem){
-        .hardware = {&device_cpu, simd_level()},
+        .resources = {.device = &device_cpu, .level = simd_level()},
         .options = {{SVM_RBF, .gamma = NAN, .coef0 = 1, .degree = 3, .standardise = true},
-                    3,
+                    &problem->cost,
+                    1,
                     TOLERANCE,
                     1 << 26},
         .samples = {count, columns, classes, g_new(const double *, count), g_new(int32_t, count)},
+        .cost = 3,
         .values = g_new(double, (count * columns))};
     for (int64_t i = 0; i < count; i++) {
         double *row = problem->values + i * columns;
@@ -56,13 +61,13 @@ static struct problem *problem_new(uint64_t seed, int64_t count, int64_t columns
 static void use_level(struct problem *problem, int level)
 {
     g_setenv("MSAFLOW_SIMD", (const char *[]){"portable", "avx2", "avx512"}[level], TRUE);
-    problem->hardware.level = simd_level();
+    problem->resources.level = simd_level();
 }
 
 static struct svm_model train(const struct problem *problem)
 {
     struct svm_model model = {0};
-    ck_assert_int_eq(svm_train(&problem->hardware, &problem->options, &problem->samples, &model), SVM_DONE);
+    ck_assert_int_eq(svm_train(&problem->resources, &problem->options, &problem->samples, &model), SVM_DONE);
     ck_assert_int_eq(model.unconverged, 0);
     return model;
 }
@@ -70,7 +75,7 @@ static struct svm_model train(const struct problem *problem)
 static int32_t *predict(const struct problem *problem, const struct svm_model *model)
 {
     int32_t *predicted = g_new(int32_t, problem->samples.count);
-    scoped(svm_predictor) *predictor = svm_predictor_new(&problem->hardware, model);
+    scoped(svm_predictor) *predictor = svm_predictor_new(&problem->resources, model);
     ck_assert(svm_predict(predictor, problem->samples.rows, problem->samples.count, predicted));
     return predicted;
 }
@@ -118,7 +123,7 @@ static double decision(const struct svm_model *model, int lower, int higher, con
 /* The largest violation of the Karush-Kuhn-Tucker conditions, in units of the margin. */
 static double violation(const struct problem *problem, const struct svm_model *model, int lower, int higher)
 {
-    double worst = 0, balance = 0, cost = problem->options.cost;
+    double worst = 0, balance = 0, cost = problem->cost;
     for (int64_t i = 0; i < problem->samples.count; i++) {
         int own = problem->samples.category[i];
         if (own != lower && own != higher)
@@ -181,7 +186,7 @@ START_TEST(random_problems_are_solved_at_each_level)
         problem->options.kernel.type = trial % 3;
         problem->options.kernel.degree = 1 + (int)random_below(&seed, 3);
         problem->options.kernel.standardise = random_below(&seed, 2);
-        problem->options.cost = pow(10, 3 * random_unit(&seed) - 2);
+        problem->cost = pow(10, 3 * random_unit(&seed) - 2);
         check_solved(problem);
     }
 }
@@ -194,7 +199,7 @@ START_TEST(more_free_vectors_than_the_working_set_holds)
     struct svm_model model = train(problem);
     int64_t free_vectors = 0;
     for (int64_t i = 0; i < model.starts[2]; i++)
-        free_vectors += fabs(model.coefficients[i]) < problem->options.cost;
+        free_vectors += fabs(model.coefficients[i]) < problem->cost;
     ck_assert_int_gt(free_vectors, WORKING_SET_LIMIT);
     check_optimal(problem, &model);
     svm_model_clear(&model);
@@ -249,11 +254,19 @@ START_TEST(overflow_is_reported)
     problem->options.kernel = (struct svm_kernel){.type = _i, .gamma = 1, .degree = 3};
     problem->values[31] = (double[]){1e200, -3e38, 1e9}[_i];
     struct svm_model model = {0};
-    ck_assert_int_eq(svm_train(&problem->hardware, &problem->options, &problem->samples, &model),
+    ck_assert_int_eq(svm_train(&problem->resources, &problem->options, &problem->samples, &model),
                      SVM_OVERFLOW);
     svm_model_clear(&model);
 }
 END_TEST
+
+static void check_same(const struct svm_model *one, const struct svm_model *other)
+{
+    int classes = one->classes;
+    ck_assert_mem_eq(one->starts, other->starts, (classes + 1) * sizeof(int64_t));
+    ck_assert_mem_eq(one->biases, other->biases, svm_pairs(classes) * sizeof(double));
+    ck_assert(!memcmp(one->coefficients, other->coefficients, one->starts[classes] * (classes - 1) * 8));
+}
 
 START_TEST(cache_and_threads_change_no_bit)
 {
@@ -265,12 +278,132 @@ START_TEST(cache_and_threads_change_no_bit)
         omp_set_num_threads(variant + 1);
         problem->options.cache = (int64_t[]){0, 100000, 1 << 26}[variant];
         struct svm_model other = train(problem);
-        ck_assert_mem_eq(other.starts, first.starts, (classes + 1) * sizeof(int64_t));
-        ck_assert_mem_eq(other.biases, first.biases, svm_pairs(classes) * sizeof(double));
-        ck_assert(!memcmp(other.coefficients, first.coefficients, first.starts[classes] * (classes - 1) * 8));
+        check_same(&first, &other);
         svm_model_clear(&other);
     }
     svm_model_clear(&first);
+}
+END_TEST
+
+static void check_ladder(struct problem *problem)
+{
+    const double costs[] = {0.01, 1, 1, 1.5, 40};
+    struct svm_model models[G_N_ELEMENTS(costs)] = {0};
+    struct svm_options options = problem->options;
+    options.costs = costs;
+    options.cost_count = G_N_ELEMENTS(costs);
+    ck_assert_int_eq(svm_train(&problem->resources, &options, &problem->samples, models), SVM_DONE);
+    for (int rung = 0; rung < options.cost_count; rung++) {
+        problem->cost = costs[rung];
+        check_optimal(problem, &models[rung]);
+        check_votes(problem, &models[rung]);
+        svm_model_clear(&models[rung]);
+    }
+}
+
+START_TEST(each_cost_of_a_ladder_reaches_its_optimum)
+{
+    scoped(problem) *problem = problem_new(10, 300, 20, 3);
+    problem->options.kernel.type = _i % 3;
+    problem->options.cache = _i < 3 ? 1 << 26 : 100000;
+    check_ladder(problem);
+}
+END_TEST
+
+START_TEST(one_table_of_distances_serves_every_gamma)
+{
+    scoped(problem) *problem = problem_new(11, _i ? 200 : 620, 6, 3);
+    for (int64_t i = 0; i < problem->samples.count; i += 2)
+        problem->values[i * 6] += (double[]){0, 30, 1e4, 1e9}[_i];
+    problem->options.kernel = (struct svm_kernel){.gamma = 3, .standardise = _i == 0};
+    scoped(svm_distances) *distances = svm_distances_new(&problem->samples);
+    ck_assert(
+        svm_distances_measure(distances, &problem->resources, &problem->options.kernel, &problem->samples));
+    problem->resources.distances = distances;
+    for (int i = 0; i < 3; i++) {
+        problem->options.kernel.gamma = (double[]){3, 0.05, NAN}[i];
+        check_solved(problem);
+    }
+}
+END_TEST
+
+/* Stands in for a task's identity, and keeps a link to each earlier state as the next is saved. */
+static bool keep_states(void *folders, uint64_t identity[2])
+{
+    identity[0] = identity[1] = 1;
+    GPtrArray *kept = folders;
+    if (kept) {
+        g_autofree char *state = g_build_filename(kept->pdata[0], "svm", NULL);
+        g_ptr_array_add(kept, g_strdup_printf("%s-%u", state, kept->len));
+        if (link(state, kept->pdata[kept->len - 1]) != 0)
+            g_ptr_array_set_size(kept, (int)kept->len - 1);
+    }
+    return true;
+}
+
+/* Repeats the work from each state that it saves, and gives their number. */
+static guint resume_everywhere(struct problem *problem, void (*work)(struct problem *, void *),
+                               void *expected)
+{
+    g_autoptr(GPtrArray) kept = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(kept, g_dir_make_tmp(NULL, NULL));
+    g_autofree char *state = g_build_filename(kept->pdata[0], "svm", NULL);
+    struct checkpoint checkpoint = {kept->pdata[0], 0, keep_states, kept, 0};
+    problem->resources.checkpoint = &checkpoint;
+    work(problem, expected);
+    checkpoint = (struct checkpoint){kept->pdata[0], 1e9, keep_states, NULL, INFINITY};
+    for (guint i = 1; i < kept->len; i++) {
+        ck_assert_int_eq(rename(kept->pdata[i], state), 0);
+        omp_set_num_threads(1 + i % 2);
+        work(problem, expected);
+    }
+    ck_assert_int_eq(unlink(state) | rmdir(kept->pdata[0]), 0);
+    return kept->len - 1;
+}
+
+static void train_again(struct problem *problem, void *expected)
+{
+    struct svm_model model = train(problem);
+    check_same(expected, &model);
+    svm_model_clear(&model);
+}
+
+START_TEST(training_goes_on_from_any_checkpoint_to_the_same_bits)
+{
+    scoped(problem) *problem = problem_new(12, 300, _i == 3 ? 2 : 20, 2 + _i % 2);
+    problem->options.kernel.type = _i % 3;
+    if (_i == 3)
+        problem->options.kernel.gamma = 10; /* the norms pass TRUSTED_NORM */
+    struct svm_model expected = train(problem);
+    ck_assert_int_gt(resume_everywhere(problem, train_again, &expected), 4);
+    svm_model_clear(&expected);
+}
+END_TEST
+
+static int32_t *validate(const struct problem *problem)
+{
+    int64_t count = problem->samples.count;
+    g_autofree int32_t *fold_of = g_new(int32_t, count);
+    for (int64_t i = 0; i < count; i++)
+        fold_of[i] = (int32_t)(i % 3);
+    struct svm_trial trial = {problem->options, g_new0(int32_t, count), &(int64_t){0}, SVM_DONE};
+    svm_validate(&problem->resources, &problem->samples, &(struct svm_folds){3, 2, fold_of, false}, &trial,
+                 1);
+    ck_assert_int_eq(trial.status, SVM_DONE);
+    return trial.category;
+}
+
+static void validate_again(struct problem *problem, void *expected)
+{
+    g_autofree int32_t *predicted = validate(problem);
+    ck_assert_mem_eq(predicted, expected, problem->samples.count * sizeof *predicted);
+}
+
+START_TEST(validation_goes_on_from_any_checkpoint)
+{
+    scoped(problem) *problem = problem_new(13, 150, 4, 3);
+    g_autofree int32_t *expected = validate(problem);
+    ck_assert_int_gt(resume_everywhere(problem, validate_again, expected), 9);
 }
 END_TEST
 
@@ -297,10 +430,10 @@ START_TEST(a_fold_is_predicted_from_the_others_alone)
     int32_t fold_of[COUNT], validated[COUNT], categories[COUNT];
     for (int i = 0; i < COUNT; i++)
         fold_of[i] = problem->samples.category[i] == 0 ? 0 : i % 3;
-    int64_t unconverged;
-    ck_assert_int_eq(svm_validate(&problem->hardware, &problem->options, &problem->samples,
-                                  &(struct svm_folds){FOLDS, _i, fold_of}, validated, &unconverged),
-                     SVM_DONE);
+    struct svm_trial trial = {problem->options, validated, &(int64_t){0}, SVM_DONE};
+    svm_validate(&problem->resources, &problem->samples, &(struct svm_folds){FOLDS, _i, fold_of, false},
+                 &trial, 1);
+    ck_assert_int_eq(trial.status, SVM_DONE);
     for (int fold = 0; fold < 3; fold++) {
         const double *rows[COUNT];
         int absent = fold == 0;
@@ -356,6 +489,10 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, identical_rows_and_constant_columns, 0, 6);
     tcase_add_loop_test(tests, overflow_is_reported, 0, 3);
     tcase_add_loop_test(tests, cache_and_threads_change_no_bit, 0, 6);
+    tcase_add_loop_test(tests, each_cost_of_a_ladder_reaches_its_optimum, 0, 4);
+    tcase_add_loop_test(tests, one_table_of_distances_serves_every_gamma, 0, 4);
+    tcase_add_loop_test(tests, training_goes_on_from_any_checkpoint_to_the_same_bits, 0, 4);
+    tcase_add_test(tests, validation_goes_on_from_any_checkpoint);
     tcase_add_test(tests, a_tied_vote_goes_to_the_lowest_class);
     tcase_add_loop_test(tests, a_fold_is_predicted_from_the_others_alone, 1, 3);
     tcase_add_loop_test(tests, the_gaussian_is_accurate_at_each_level, 0, levels);
