@@ -90,7 +90,8 @@ static void solve_pairs(struct team *team, void *context)
             training->status = SVM_NO_MEMORY;
             return;
         }
-        if ((training->phases[index] = solve_pair(training, solver, pairing)) == PHASE_PAUSED) {
+        training->phases[index] = (uint8_t)solve_pair(training, solver, pairing);
+        if (training->phases[index] == PHASE_PAUSED) {
             pairing->paused = solver;
             return;
         }

@@ -12,8 +12,11 @@ import sys
 import time
 
 import h5py
+import joblib
 import laspy
 import numpy as np
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -22,6 +25,7 @@ MODULES = {
     ("cluster", "scikit-learn"): "sklearn.cluster",
     ("train", "scikit-learn"): "sklearn.svm",
     ("train", "scikit-learn-intelex"): "sklearnex.svm",
+    ("search", "scikit-learn"): "sklearn.svm",
     ("infer", "scikit-learn"): "sklearn.svm",
     ("infer", "scikit-learn-intelex"): "sklearnex.svm",
 }
@@ -55,6 +59,23 @@ def train(module, data, labels, C, gamma, result):
     model = make_pipeline(StandardScaler(), module.SVC(C=C, gamma=gamma, cache_size=2000)).fit(rows, classes)
     with open(result, "wb") as file:
         pickle.dump(model, file)
+
+
+def search(module, data, labels, C, gamma, folds, scale, result):
+    """Writes the accuracies, gamma x C. LIBSVM gives up the interpreter's lock, so threads use both cores."""
+    rows, classes = read_rows(data), np.load(labels)
+    splits = StratifiedKFold(folds, shuffle=True, random_state=0)
+    accuracies = []
+    for value in gamma:
+        if scale == "none":
+            model, grid = module.SVC(kernel="precomputed"), {"C": C}
+        else:
+            model, grid = make_pipeline(StandardScaler(), module.SVC(gamma=value)), {"svc__C": C}
+        with joblib.parallel_backend("threading"):
+            found = GridSearchCV(model, grid, cv=splits, n_jobs=-1, refit=False)
+            found.fit(rbf_kernel(rows, gamma=value) if scale == "none" else rows, classes)
+        accuracies.append(found.cv_results_["mean_test_score"])
+    write_arrays(result, accuracy=accuracies)
 
 
 def infer(_module, model, data, result):

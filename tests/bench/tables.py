@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from harness import DATA
+from sklearn.datasets import load_svmlight_file
 
 PINES = DATA / "hyperspectral/Indian_pines_corrected.npy"
+SATIMAGE = DATA / "tabular/satimage.scale"
 
 
 @dataclass
@@ -30,6 +32,15 @@ def generated(rows, columns, classes):
 
 def narrow():
     return generated(20_000, 8, 4)
+
+
+def satimage():
+    if not SATIMAGE.exists():
+        table = generated(4435, 36, 6)
+        table.data /= np.abs(table.data).max()
+        return table
+    data, labels = load_svmlight_file(SATIMAGE)
+    return Table("satimage", data.toarray(), labels.astype(int), 4, 1)
 
 
 def scene():
