@@ -30,19 +30,17 @@ $(LIBEXEC)/msaflow-cuda.so: $(CUDA_SOURCES:%=$(BUILD)/obj/cuda/%.o)
 GPU_SOURCES := $(filter-out tests/gpu/test.c tests/gpu/bench.c,$(wildcard tests/gpu/*.c)) \
     $(filter-out %/run.c %/declaration.c,$(wildcard stages/compute/*.c stages/dbscan/*.c))
 GPU_PROGRAMS := $(BUILD)/tests/gpu-test $(BUILD)/tests/gpu-bench
-CBLAS ?= $(or $(shell $(PKG_CONFIG) --libs $(BLAS_PACKAGE) 2>/dev/null),-lopenblas)
 
 unit-tests: $(GPU_PROGRAMS)
 
 $(GPU_PROGRAMS): $(BUILD)/tests/gpu-%: $(BUILD)/obj/tests/gpu/%.o $(call objects,$(GPU_SOURCES))
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -fopenmp -o $@ $^ $(call with_run_paths,$(CBLAS)) -ldl -lm \
-	    $(foreach file,$(wildcard $(CBLAS)),-Xlinker -rpath=$(abspath $(dir $(file))))
+	$(CC) $(LDFLAGS) -fopenmp -o $@ $^ -ldl -lm
 
 BARE := $(BUILD)/gpu
 BARE_LIBRARY := $(BARE)/libexec/msaflow/msaflow-cuda.so
 MAKE_BARE = $(if $(NVCC),,$(error nvcc was not found: add it to the PATH, or set NVCC)) \
-    $(MAKE_QUIETLY) BUILD=$(BARE) NEEDS=true includes=-Itests/gpu/include $(BARE_LIBRARY)
+    $(MAKE_QUIETLY) BUILD=$(BARE) NEEDS=true includes= $(BARE_LIBRARY)
 
 .PHONY: gpu-test gpu-bench
 gpu-test:
