@@ -13,7 +13,7 @@ void devices_list(void)
     device_list(library);
 }
 
-bool devices_wanted(void)
+bool job_has_gpu(void)
 {
     const char *name = g_getenv("MSAFLOW_DEVICE");
     return name && *name && strcmp(name, device_cpu.name) != 0;
@@ -38,7 +38,7 @@ static void give_up(const char *reason)
 const struct device *job_device(bool (*agrees_with_cpu)(const struct device *device))
 {
     const char *reason;
-    if (!opened && !devices_wanted())
+    if (!opened && !job_has_gpu())
         opened = &device_cpu;
     else if (!opened && !(opened = open_wanted(&reason)))
         give_up(reason);

@@ -6,9 +6,6 @@
 /* Prints a line on each GPU, or on why none can be used. */
 void devices_list(void);
 
-/* Whether the environment names a device other than the CPU. */
-bool devices_wanted(void);
-
 /* The device that the runner took, until devices_return(). */
 const struct device *devices_taken(void);
 void devices_return(void);

@@ -53,7 +53,7 @@ void job_end(const struct job *job, const GError *failure)
         return;
     }
     member->ended = true;
-    if (devices_wanted())
+    if (job_has_gpu())
         json_object_set_new(job->metrics, "device", json_string(devices_taken()->name));
     g_autofree char *path = member->folder ? path_join(member->folder, ATTEMPT_METRICS_FILE)
                                            : g_strdup(g_getenv("MSAFLOW_METRICS"));

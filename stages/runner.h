@@ -25,6 +25,9 @@ struct job {
 #include "stages/stages.def"
 #undef STAGE
 
+/* Whether the task was given a GPU, which may yet turn out not to work. */
+bool job_has_gpu(void);
+
 /* The GPU, if the task was given one that works and passes the stage's quick check; else the CPU. Call it
  * only where the job has a device path: the device is recorded as used. If it fails later, return false or
  * end the jobs with any error. The runner is then called again for those jobs, and gets the CPU. */

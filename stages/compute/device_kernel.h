@@ -24,6 +24,13 @@
 #define DEVICE_SHARED __shared__
 #define DEVICE_UNROLL(times) _Pragma("unroll")
 
+/* Without this, arguments whose address is taken are copied into each thread's own memory. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+#define DEVICE_IN_PLACE __grid_constant__
+#else
+#define DEVICE_IN_PLACE
+#endif
+
 struct cuda_kernel {
     cuda_kernel(const char *name, const void *function, int threads_for_an_item);
     const char *name;
@@ -34,7 +41,7 @@ struct cuda_kernel {
 
 #define DEVICE_DEFINE(name, type, arguments, item, threads)                                                  \
     DEVICE_INLINE void name##_body(const type *arguments, int64_t item);                                     \
-    static __global__ void __launch_bounds__(DEVICE_TEAM) name##_entry(const type copy, int64_t count)       \
+    static __global__ void __launch_bounds__(DEVICE_TEAM) name##_entry(const DEVICE_IN_PLACE type copy, int64_t count)       \
     {                                                                                                        \
         const int64_t items = DEVICE_TEAM / (threads);                                                       \
         for (int64_t i = blockIdx.x * items + threadIdx.x / (threads); i < count; i += gridDim.x * items)    \

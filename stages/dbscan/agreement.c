@@ -26,14 +26,14 @@ static int64_t pairs_alike(const struct stretches *stretches, int ignored_bits)
     return pairs;
 }
 
-static bool compare(const struct device *device, struct stretches *stretches, int64_t rows, double *index)
+static bool compare(struct stretches *stretches, int64_t rows, double *index)
 {
-    if (!device->sort(stretches->keys, stretches->lengths, stretches->count, 64))
+    if (!device_cpu.sort(stretches->keys, stretches->lengths, stretches->count, 64))
         return false;
     int64_t both = pairs_alike(stretches, 0), clusters = pairs_alike(stretches, 32);
     for (int64_t i = 0; i < stretches->count; i++)
         stretches->keys[i] &= UINT32_MAX;
-    if (!device->sort(stretches->keys, stretches->lengths, stretches->count, 32))
+    if (!device_cpu.sort(stretches->keys, stretches->lengths, stretches->count, 32))
         return false;
     int64_t classes = pairs_alike(stretches, 0), all = rows * (rows - 1) / 2;
     double excess = (double)both * (double)(all - clusters - classes + both) -
@@ -43,7 +43,7 @@ static bool compare(const struct device *device, struct stretches *stretches, in
     return true;
 }
 
-bool agreement_rand_index(const struct device *device, const int32_t *labels, const int32_t *classes,
+bool agreement_rand_index(const int32_t *labels, const int32_t *classes,
                           int32_t unknown, int64_t rows, double *index)
 {
     struct stretches stretches = {pages_allocate(rows, sizeof *stretches.keys),
@@ -60,7 +60,7 @@ bool agreement_rand_index(const struct device *device, const int32_t *labels, co
         }
         stretches.lengths[stretches.count - 1]++;
     }
-    done = done && compare(device, &stretches, known, index);
+    done = done && compare(&stretches, known, index);
     free(stretches.keys);
     free(stretches.lengths);
     return done;

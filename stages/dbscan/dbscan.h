@@ -1,6 +1,8 @@
-/* Exact DBSCAN on plain arrays. An index is built for one eps, and then serves any min_points. */
+/* Exact DBSCAN on plain arrays, on any device. An index is built for one eps, and serves several min_points.
+ * A function that is false or NULL has run out of memory, or its device has failed. */
 #pragma once
 
+#include "stages/compute/checkpoint.h"
 #include "stages/compute/device.h"
 #include "stages/compute/simd.h"
 
@@ -21,12 +23,32 @@ struct clustering {
     int64_t clusters, core_points, noise_points;
 };
 
-struct dbscan_index;
+/* Values of min_points, in rising order. */
+struct thresholds {
+    const int64_t *values;
+    size_t count;
+};
 
-/* Keeps no reference to the cloud. NULL if memory runs out. */
-struct dbscan_index *dbscan_index_build(const struct device *device, const struct cloud *cloud, double eps);
-void dbscan_index_free(struct dbscan_index *index);
+struct dbscan_setup {
+    const struct device *device;
+    enum simd_level level;
+    struct checkpoint *checkpoint; /* for one eps and one min_points on the CPU; or NULL */
+};
 
-/* Leaves the index as it is. False if memory runs out. */
-bool dbscan_cluster(const struct dbscan_index *index, int64_t min_points, enum simd_level level,
-                    struct clustering *clustering);
+struct dbscan;
+
+/* Borrows the cloud's arrays. On the CPU, only dbscan_index() reads them. */
+struct dbscan *dbscan_new(const struct dbscan_setup *setup, const struct cloud *cloud);
+void dbscan_free(struct dbscan *dbscan);
+
+/* Replaces the index by one for this eps and these min_points, which it borrows. */
+bool dbscan_index(struct dbscan *dbscan, double eps, struct thresholds min_points);
+
+/* Takes one of the index's min_points. */
+bool dbscan_cluster(struct dbscan *dbscan, int64_t min_points, struct clustering *clustering);
+
+/* Whether a device other than the CPU would do the work. Where it would not, the CPU stands in. */
+bool dbscan_suits_device(const struct cloud *cloud, double eps);
+
+/* A quick trial on a small cloud. */
+bool dbscan_agrees_with_cpu(const struct device *device);

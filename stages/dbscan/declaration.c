@@ -2,6 +2,7 @@
 #include "workflows/model/declaration.h"
 #include "stages/dbscan/geometry.h"
 #include "stages/dbscan/tree.h"
+#include "stages/dbscan/validity.h"
 
 /* The process itself, and each thread's buffers for reading and for testing crowded cells. */
 #define BASE_BYTES (INT64_C(44) << 20)
@@ -67,13 +68,16 @@ const struct declaration dbscan_declaration = {
         },
     .parameters =
         (const struct parameter[]){
-            {"eps", PARAMETER_NUMBER, .required = true, .minimum = 0, .maximum = INFINITY, .exclusive = true,
+            {"eps", PARAMETER_NUMBER, .required = true, .minimum = 0, .maximum = INFINITY, .exclusive = true, .sharing = SHARING_OUTER,
              .help = "The greatest distance between neighbours, in the data's units."},
-            {"min_points", PARAMETER_INTEGER, "5", .minimum = 1, .maximum = INFINITY,
+            {"min_points", PARAMETER_INTEGER, "5", .minimum = 1, .maximum = INFINITY, .sharing = SHARING_INNER,
              .help = "The neighbours that make a point a core point, counting itself."},
+            {"dbcv_sample", PARAMETER_INTEGER, .minimum = 4, .maximum = VALIDITY_MAX_ROWS,
+             .help = "The rows on which dbcv is measured. Unset, that is done only where `best` names it."},
             PARAMETER_LABEL,
             {0},
         },
-    .metrics = (const char *const[]){"clusters", "core", "noise", "ari", NULL},
+    .metrics = (const char *const[]){"clusters", "core", "noise", "ari", "dbcv", NULL},
+    .on_request = {"dbcv", "dbcv_sample", "4096"},
     .estimate = estimate,
 };

@@ -2,6 +2,7 @@
  * core point with the lowest row, so the outcome does not depend on the order of the joins. */
 #pragma once
 
+#include "stages/compute/device_kernel.h"
 #include "stages/dbscan/dbscan.h"
 
 /* Points go by their position in the index. A core point links to a core point of its cluster with a lower
@@ -14,28 +15,28 @@ struct forest {
 #define FOREST_NOISE (-1)
 
 /* Turns a root into the link of a point on its cluster's border, and back. Noise stays noise. */
-static inline int32_t forest_border(int32_t root)
+DEVICE_INLINE int32_t forest_border(int32_t root)
 {
     return -2 - root;
 }
 
-static inline int32_t forest_link(struct forest forest, int64_t point)
+DEVICE_INLINE int32_t forest_link(struct forest forest, int64_t point)
 {
-    return __atomic_load_n(&forest.links[point], __ATOMIC_RELAXED);
+    return device_load(&forest.links[point]);
 }
 
-static inline void forest_set_link(struct forest forest, int64_t point, int32_t link)
+DEVICE_INLINE void forest_set_link(struct forest forest, int64_t point, int32_t link)
 {
-    __atomic_store_n(&forest.links[point], link, __ATOMIC_RELAXED);
+    device_store(&forest.links[point], link);
 }
 
-static inline bool forest_is_core(struct forest forest, int64_t point)
+DEVICE_INLINE bool forest_is_core(struct forest forest, int64_t point)
 {
     return forest_link(forest, point) >= 0;
 }
 
 /* Shortens the path on the way. That races with other threads, but any ancestor is a sound link. */
-static inline int32_t forest_root(struct forest forest, int32_t point)
+DEVICE_INLINE int32_t forest_root(struct forest forest, int32_t point)
 {
     for (int32_t parent = forest_link(forest, point);;) {
         int32_t grandparent = forest_link(forest, parent);
@@ -48,20 +49,19 @@ static inline int32_t forest_root(struct forest forest, int32_t point)
 }
 
 /* Whether a root's cluster has a lower number than another's, which may be FOREST_NOISE. */
-static inline bool forest_precedes(struct forest forest, int32_t root, int32_t other)
+DEVICE_INLINE bool forest_precedes(struct forest forest, int32_t root, int32_t other)
 {
     return other == FOREST_NOISE || forest.rows[root] < forest.rows[other];
 }
 
 /* Merges the clusters of two core points, and gives the root. */
-static inline int32_t forest_join(struct forest forest, int32_t a, int32_t b)
+DEVICE_INLINE int32_t forest_join(struct forest forest, int32_t a, int32_t b)
 {
     for (;;) {
         a = forest_root(forest, a);
         b = forest_root(forest, b);
         int32_t root = forest_precedes(forest, a, b) ? a : b, child = root == a ? b : a;
-        if (a == b || __atomic_compare_exchange_n(&forest.links[child], &child, root, false, __ATOMIC_RELAXED,
-                                                  __ATOMIC_RELAXED))
+        if (a == b || device_replace(&forest.links[child], child, root))
             return root;
     }
 }

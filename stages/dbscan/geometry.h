@@ -3,6 +3,8 @@
  * sum over the gaps between two boxes bounds every pair of their points exactly, with no margin. */
 #pragma once
 
+#include "stages/compute/device_kernel.h"
+
 #include <math.h>
 
 #define SPACE_AXES 3
@@ -14,26 +16,26 @@ struct box {
 #define BOX_EMPTY ((struct box){{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}})
 
 /* Unlike fmin and fmax these are one instruction. They give b if a is not a number. */
-static inline double lesser(double a, double b)
+DEVICE_INLINE double lesser(double a, double b)
 {
     return a < b ? a : b;
 }
 
-static inline double greater(double a, double b)
+DEVICE_INLINE double greater(double a, double b)
 {
     return a > b ? a : b;
 }
 
-static inline void box_add(struct box *box, const struct box *other)
+DEVICE_INLINE void box_add(struct box *box, const struct box *other)
 {
-#pragma GCC unroll 3
+    DEVICE_UNROLL(3)
     for (int axis = 0; axis < SPACE_AXES; axis++) {
         box->low[axis] = lesser(other->low[axis], box->low[axis]);
         box->high[axis] = greater(other->high[axis], box->high[axis]);
     }
 }
 
-static inline struct box box_centre(const struct box *box)
+DEVICE_INLINE struct box box_centre(const struct box *box)
 {
     struct box centre;
     for (int axis = 0; axis < SPACE_AXES; axis++)
@@ -42,10 +44,10 @@ static inline struct box box_centre(const struct box *box)
 }
 
 /* The least squared distance between two boxes. For two single points it is the rule itself. */
-static inline double box_gap(const struct box *a, const struct box *b)
+DEVICE_INLINE double box_gap(const struct box *a, const struct box *b)
 {
     double sum = 0;
-#pragma GCC unroll 3
+    DEVICE_UNROLL(3)
     for (int axis = 0; axis < SPACE_AXES; axis++) {
         double nearest = lesser(greater(a->low[axis], b->low[axis]), b->high[axis]);
         double gap = nearest - lesser(greater(nearest, a->low[axis]), a->high[axis]);

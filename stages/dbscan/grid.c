@@ -19,26 +19,41 @@
                               : struct box                                                                   \
                               : box_add(&omp_out, &omp_in)) initializer(omp_priv = BOX_EMPTY)
 
-static inline struct box cloud_point(const struct cloud *cloud, int64_t row)
+static bool fits_space(int64_t columns)
 {
-    const double *values = cloud->values + row * cloud->columns;
-    double x = values[0], y = cloud->columns > 1 ? values[1] : 0, z = cloud->columns > 2 ? values[2] : 0;
-    return (struct box){{x, y, z}, {x, y, z}};
+    return columns >= 1 && columns <= SPACE_AXES;
 }
 
-bool grid_lay_out(struct grid *grid, const struct cloud *cloud, double eps)
+struct extent grid_extent(const struct cloud *cloud)
 {
-    if (cloud->columns < 1 || cloud->columns > SPACE_AXES || eps < MIN_EPS || eps > MAX_EPS)
-        return false;
     struct box bounds = BOX_EMPTY;
-    int64_t points = 0;
+    int64_t points = 0, rows = fits_space(cloud->columns) ? cloud->rows : 0;
 #pragma omp parallel for reduction(enclose : bounds) reduction(+ : points)
-    for (int64_t row = 0; row < cloud->rows; row++)
+    for (int64_t row = 0; row < rows; row++)
         if (cloud->valid[row]) {
             struct box point = cloud_point(cloud, row);
             box_add(&bounds, &point);
             points++;
         }
+    return (struct extent){bounds, points, cloud->columns};
+}
+
+static void list_lines(struct grid *grid)
+{
+    static const int moves[GRID_LINES][2] = {{0, 0},   {-1, 0}, {1, 0},  {0, -1}, {0, 1},
+                                             {-1, -1}, {-1, 1}, {1, -1}, {1, 1}};
+    const int64_t *steps = grid->steps;
+    for (int i = 0; i < GRID_LINES; i++)
+        if ((steps[0] || !moves[i][0]) && (steps[2] || !moves[i][1]))
+            grid->offsets[grid->lines++] = moves[i][0] * steps[0] + moves[i][1] * steps[2] - 1;
+}
+
+bool grid_lay_out(struct grid *grid, const struct extent *extent, double eps)
+{
+    if (!fits_space(extent->columns) || eps < MIN_EPS || eps > MAX_EPS)
+        return false;
+    struct box bounds = extent->bounds;
+    int64_t points = extent->points;
     *grid = (struct grid){
         .eps = eps, .reach = eps * eps, .cells_per_unit = 1 / (GRID_CELL_SIDE * eps), .points = points};
     /* Keys run along y first: terrain is flat, so lines of blocks along z would be short. */
@@ -54,20 +69,23 @@ bool grid_lay_out(struct grid *grid, const struct cloud *cloud, double eps)
         /* An empty block ends each line, so that no line's end is next to the start of another. */
         grid->key_limit *= grid->steps[axis] ? (int64_t)last + 2 : 1;
     }
+    list_lines(grid);
     return true;
 }
 
-static bool sort_rows(const struct grid *grid, const struct device *device, const struct cloud *cloud,
-                      uint64_t *keys, uint32_t *rows)
+int grid_key_bits(const struct grid *grid)
 {
-    uint64_t invalid = ((uint64_t)grid->key_limit << SPACE_AXES) - 1;
+    return 64 - __builtin_clzll(((uint64_t)grid->key_limit << SPACE_AXES) - 1);
+}
+
+static bool sort_rows(const struct grid *grid, const struct cloud *cloud, uint64_t *keys, uint32_t *rows)
+{
 #pragma omp parallel for
     for (int64_t row = 0; row < cloud->rows; row++) {
-        const double *point = cloud->values + row * cloud->columns;
-        keys[row] = cloud->valid[row] ? grid_key(grid, point, cloud->columns) : invalid;
+        keys[row] = grid_row_key(grid, cloud, row);
         rows[row] = (uint32_t)row;
     }
-    return device->sort(keys, rows, cloud->rows, 64 - __builtin_clzll(invalid));
+    return device_cpu.sort(keys, rows, cloud->rows, grid_key_bits(grid));
 }
 
 struct tally {
@@ -109,7 +127,8 @@ static bool list_cells(struct grid *grid, const uint64_t *keys)
     grid->cell_points = pages_allocate(grid->cells + 1, sizeof *grid->cell_points);
     grid->block_cells = pages_allocate(grid->blocks + 1, sizeof *grid->block_cells);
     grid->block_keys = pages_allocate(grid->blocks + GRID_PADDING, sizeof *grid->block_keys);
-    if (!grid->cell_points || !grid->block_cells || !grid->block_keys)
+    grid->leaders = pages_allocate(grid->cells, sizeof *grid->leaders);
+    if (!grid->leaders || !grid->cell_points || !grid->block_cells || !grid->block_keys)
         return false;
 #pragma omp parallel for
     for (int part = 0; part < PARTS; part++)
@@ -129,12 +148,8 @@ static bool gather_points(struct grid *grid, const struct cloud *cloud, const ui
         memset(grid->axes[axis] + grid->points, 0, GRID_PADDING * sizeof(double));
     }
 #pragma omp parallel for
-    for (int64_t i = 0; i < grid->points; i++) {
-        struct box point = cloud_point(cloud, rows[i]);
-#pragma GCC unroll 3
-        for (int axis = 0; axis < SPACE_AXES; axis++)
-            grid->axes[axis][i] = point.low[axis];
-    }
+    for (int64_t i = 0; i < grid->points; i++)
+        grid_place(grid, i, cloud, rows[i]);
     return true;
 }
 
@@ -151,20 +166,22 @@ static bool measure_cells(struct grid *grid)
     return true;
 }
 
-bool grid_fill(struct grid *grid, const struct device *device, const struct cloud *cloud, uint32_t *rows)
+bool grid_fill(struct grid *grid, const struct cloud *cloud, uint32_t *rows)
 {
     uint64_t *keys = pages_allocate(cloud->rows, sizeof *keys);
-    bool listed = keys && sort_rows(grid, device, cloud, keys, rows) && list_cells(grid, keys);
+    bool listed = keys && sort_rows(grid, cloud, keys, rows) && list_cells(grid, keys);
     free(keys);
     return listed && gather_points(grid, cloud, rows) && measure_cells(grid);
 }
 
-void grid_clear(struct grid *grid)
+void grid_release(struct grid *grid, void (*release)(void *array))
 {
     for (int axis = 0; axis < SPACE_AXES; axis++)
-        free(grid->axes[axis]);
-    free(grid->cell_points);
-    free(grid->block_cells);
-    free(grid->block_keys);
-    free(grid->boxes);
+        release(grid->axes[axis]);
+    release(grid->cell_points);
+    release(grid->block_cells);
+    release(grid->block_keys);
+    release(grid->boxes);
+    release(grid->leaders);
+    *grid = (struct grid){0};
 }

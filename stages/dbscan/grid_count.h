@@ -49,15 +49,15 @@ static inline int32_t count_alone(const struct grid *grid, const struct surround
     return missing;
 }
 
-/* Takes the batch's neighbours off what a vector of points lacks. In the last batch, it also stops once too
- * few are left. */
-static inline integers count_lanes(const struct grid *grid, const struct batch *batch, bool last,
+/* Takes the batch's neighbours off what a vector of points lacks. It also stops once the rest of the batch
+ * would leave each lacking more than the slack. */
+static inline integers count_lanes(const struct grid *grid, const struct batch *batch, int64_t slack,
                                    int64_t first, integers missing)
 {
     const double *xs = grid->axes[0], *ys = grid->axes[1], *zs = grid->axes[2];
     doubles x = lanes_load(xs + first), y = lanes_load(ys + first), z = lanes_load(zs + first);
     for (int64_t i = 0; i < batch->count;) {
-        if (!lanes_bits((missing > 0) & (missing <= (last ? batch->count - i : INT64_MAX))))
+        if (!lanes_bits((missing > 0) & (missing <= batch->count - i + slack)))
             break;
         int64_t end = i + COUNT_BETWEEN_CHECKS < batch->count ? i + COUNT_BETWEEN_CHECKS : batch->count;
 #pragma GCC unroll 2
@@ -73,7 +73,7 @@ static inline integers count_lanes(const struct grid *grid, const struct batch *
 /* Says whether all the cell's points now have enough neighbours. It is kept apart from its caller, so that
  * the innermost loop has the registers to itself. */
 static __attribute__((noinline)) bool count_batch(const struct grid *grid, const struct batch *batch,
-                                                  bool last, struct span cell, int32_t *missing)
+                                                  int64_t slack, struct span cell, int32_t *missing)
 {
     uint32_t lacking = 0;
     for (int64_t first = cell.first; first < cell.end; first += LANES) {
@@ -81,7 +81,7 @@ static __attribute__((noinline)) bool count_batch(const struct grid *grid, const
         integers lanes = {0};
         for (int lane = 0; lane < size; lane++)
             lanes[lane] = missing[first + lane] - batch->sure;
-        lanes = count_lanes(grid, batch, last, first, lanes);
+        lanes = count_lanes(grid, batch, slack, first, lanes);
         lacking |= lanes_bits(lanes > 0);
         for (int lane = 0; lane < size; lane++)
             missing[first + lane] = lanes[lane] > 0 ? (int32_t)lanes[lane] : 0;
@@ -102,10 +102,10 @@ static inline double enclosing_ball(const struct grid *grid, struct span cell, s
     return sqrt(farthest) + GRID_MARGIN * grid->eps;
 }
 
-/* Leaves missing[position] at 0 for a cell's core points, and above for its others. One distance from the
- * cell's centre settles most of the surroundings for all of them. */
+/* Leaves missing[position] at what each of a cell's points lacks; where that is above the slack, perhaps
+ * at more. One distance from the cell's centre settles most of the surroundings for all of them. */
 static inline void count_together(const struct grid *grid, const struct surroundings *around,
-                                  struct span cell, int32_t min_points, int32_t *missing)
+                                  struct span cell, int32_t min_points, int32_t slack, int32_t *missing)
 {
     for (uint32_t position = cell.first; position < cell.end; position++)
         missing[position] = min_points;
@@ -126,11 +126,11 @@ static inline void count_together(const struct grid *grid, const struct surround
                 continue;
             batch.sure = sure;
             batch.count = count;
-            if (count_batch(grid, &batch, false, cell, missing))
+            if (count_batch(grid, &batch, INT32_MAX, cell, missing))
                 return;
             sure = count = 0;
         }
     batch.sure = sure;
     batch.count = count;
-    count_batch(grid, &batch, true, cell, missing);
+    count_batch(grid, &batch, slack, cell, missing);
 }

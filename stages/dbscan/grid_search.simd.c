@@ -1,15 +1,11 @@
 /* DBSCAN on the grid, in three passes over the blocks: find the core points, join their cells, and give each
  * border point to a cluster. No list of neighbours is ever stored. */
-#include "stages/compute/pages.h"
 #include "stages/dbscan/contact.h"
 #include "stages/dbscan/grid_count.h"
 
-#include <omp.h>
-
 #define CELLS_AROUND (27 * 8)
 
-/* Blocks differ greatly in their work, so threads take them in many small parts. */
-#define PARTS_FOR_EACH_THREAD 64
+#define BLOCKS_AT_ONCE 16384
 
 /* Up to this many, trying all points beats any choosing among them. */
 #define FEW_POINTS 48
@@ -24,51 +20,20 @@ struct search {
     struct grid grid;
     struct forest forest;
     int32_t min_points;
-    int32_t *leaders; /* each cell's first core point, or FOREST_NOISE */
+    const struct census *census;
     bool *failed;
-    int lines;
-    int64_t offsets[GRID_LINES]; /* from a block's key to the lowest on each line; its own line comes first */
-    int64_t cursors[GRID_LINES]; /* the first block at or past that key; they only move forward */
+    int64_t cursors[GRID_LINES]; /* the start of each line; they only move forward */
 };
-
-static void list_lines(struct search *search)
-{
-    static const int moves[GRID_LINES][2] = {{0, 0},   {-1, 0}, {1, 0},  {0, -1}, {0, 1},
-                                             {-1, -1}, {-1, 1}, {1, -1}, {1, 1}};
-    const int64_t *steps = search->grid.steps;
-    for (int i = 0; i < GRID_LINES; i++)
-        if ((steps[0] || !moves[i][0]) && (steps[2] || !moves[i][1]))
-            search->offsets[search->lines++] = moves[i][0] * steps[0] + moves[i][1] * steps[2] - 1;
-}
-
-static void place_cursors(struct search *search, int64_t block)
-{
-    const int64_t *keys = search->grid.block_keys;
-    for (int line = 0; line < search->lines; line++) {
-        int64_t low = 0, high = search->grid.blocks;
-        while (low < high) {
-            int64_t middle = (low + high) / 2;
-            if (keys[middle] < keys[block] + search->offsets[line])
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        search->cursors[line] = low;
-    }
-}
 
 /* The cells on one of the lines around a block. */
 static inline struct span line_cells(struct search *search, int64_t block, int line)
 {
     const int64_t *keys = search->grid.block_keys;
-    int64_t lowest = keys[block] + search->offsets[line], first = search->cursors[line];
+    int64_t lowest = keys[block] + search->grid.offsets[line], first = search->cursors[line];
     for (int passed = LANES; passed == LANES; first += passed)
         passed = __builtin_ctz(~lanes_bits(*(const integers *)(keys + first) < lowest));
     search->cursors[line] = first;
-    int64_t end = first;
-    for (int i = 0; i < 3; i++)
-        end += keys[first + i] < lowest + 3;
-    return (struct span){search->grid.block_cells[first], search->grid.block_cells[end]};
+    return grid_line_cells(&search->grid, block, line, first);
 }
 
 static inline struct span block_cells(const struct grid *grid, int64_t block)
@@ -92,7 +57,7 @@ static inline void survey(struct search *search, int64_t block, struct surroundi
 {
     const struct grid *grid = &search->grid;
     *around = (struct surroundings){0};
-    for (int line = 0; line < search->lines; line++) {
+    for (int line = 0; line < search->grid.lines; line++) {
         struct span run = points_of(grid, line_cells(search, block, line));
         if (line == 0 && span_size(run) > FEW_POINTS) {
             uint32_t own = points_of(grid, block_cells(grid, block)).first;
@@ -121,7 +86,7 @@ static void find_core_points(struct search *search, int64_t block)
         bool open = size < min_points && around.points >= min_points;
         bool together = open && size >= COMPANY && min_points > FEW_POINTS;
         if (together)
-            count_together(grid, &around, cell, min_points, links);
+            count_together(grid, &around, cell, min_points, 0, links);
         int32_t leader = FOREST_NOISE;
         for (uint32_t position = cell.first; position < cell.end; position++) {
             bool core = together ? !links[position]
@@ -130,14 +95,70 @@ static void find_core_points(struct search *search, int64_t block)
             leader = core && leader == FOREST_NOISE ? (int32_t)position : leader;
             links[position] = core ? leader : FOREST_NOISE;
         }
-        search->leaders[i] = leader;
+        search->grid.leaders[i] = leader;
     }
 }
 
-static inline bool is_out_of_reach(const struct grid *grid, const struct box *box, struct span cell)
+/* Counts each point's neighbours only as far as the thresholds that its cell and the surroundings leave open. */
+static void count_neighbours(struct search *search, int64_t block)
 {
-    const struct box *other = grid_box(grid, cell);
-    return other && box_gap(box, other) > grid->reach;
+    const struct grid *grid = &search->grid;
+    const int64_t *first = search->census->min_points.values, *last = first + search->census->min_points.count - 1;
+    int32_t *counts = search->census->counts;
+    struct surroundings around;
+    survey(search, block, &around);
+    while (last > first && *last > around.points)
+        last--;
+    int32_t most = *last > around.points ? 0 : (int32_t)*last;
+    for (struct span cells = block_cells(grid, block); cells.first < cells.end; cells.first++) {
+        struct span cell = grid_cell(grid, cells.first);
+        int32_t size = (int32_t)span_size(cell);
+        bool open = size < most, together = open && size >= COMPANY && most > FEW_POINTS;
+        const int64_t *least = first;
+        while (together && *least <= size)
+            least++;
+        if (together)
+            count_together(grid, &around, cell, most, most - (int32_t)*least, counts);
+        for (uint32_t position = cell.first; position < cell.end; position++) {
+            int32_t count = together ? most - counts[position]
+                            : open   ? most - count_alone(grid, &around, position, most)
+                                     : size;
+            counts[position] = count > size ? count : size;
+        }
+    }
+}
+
+static void find_peak(struct search *search, int64_t block)
+{
+    const int32_t *counts = search->census->counts;
+    int64_t most = search->census->min_points.values[search->census->min_points.count - 1];
+    int32_t peak = 0;
+    for (int line = 0; line < search->grid.lines && peak < most; line++) {
+        struct span run = points_of(&search->grid, line_cells(search, block, line));
+        for (uint32_t position = run.first; position < run.end; position++)
+            peak = counts[position] > peak ? counts[position] : peak;
+    }
+    search->census->peaks[block] = peak;
+}
+
+/* As find_core_points(), from the census. */
+static void mark_core_points(const struct search *search, int64_t first_block, int64_t end_block)
+{
+    const struct grid *grid = &search->grid;
+    const int32_t *counts = search->census->counts;
+    int32_t *links = search->forest.links, min_points = search->min_points;
+    struct span cells = {grid->block_cells[first_block], grid->block_cells[end_block]};
+    struct span points = points_of(grid, cells);
+    int32_t leader = FOREST_NOISE;
+    /* Most cells hold a point or two, so a loop for each would be mispredicted. */
+    for (uint32_t position = points.first, cell = cells.first; position < points.end; position++) {
+        int32_t noise = -(counts[position] < min_points), ends = -(position + 1 == grid->cell_points[cell + 1]);
+        leader = (int32_t)((uint32_t)leader < (position | (uint32_t)noise) ? (uint32_t)leader : position | (uint32_t)noise);
+        links[position] = leader | noise;
+        grid->leaders[cell] = leader;
+        leader |= ends;
+        cell -= (uint32_t)ends;
+    }
 }
 
 static inline bool reaches_core_point(const struct search *search, const struct box *point, struct span cell)
@@ -152,12 +173,12 @@ static inline bool reaches_core_point(const struct search *search, const struct 
 static inline bool cells_touch(const struct search *search, struct span a, struct span b)
 {
     const struct grid *grid = &search->grid;
-    if (grid_box(grid, a) && is_out_of_reach(grid, grid_box(grid, a), b))
+    if (grid_box(grid, a) && grid_is_out_of_reach(grid, grid_box(grid, a), b))
         return false;
     int tries = 0;
     for (uint32_t position = a.first; position < a.end; position++) {
         struct box point = grid_point(grid, position);
-        if (!forest_is_core(search->forest, position) || is_out_of_reach(grid, &point, b))
+        if (!forest_is_core(search->forest, position) || grid_is_out_of_reach(grid, &point, b))
             continue;
         if (reaches_core_point(search, &point, b))
             return true;
@@ -176,7 +197,7 @@ static inline int list_core_cells(const struct search *search, struct span cells
 {
     for (uint32_t cell = cells.first; cell < cells.end; cell++) {
         list[count] = cell;
-        count += search->leaders[cell] != FOREST_NOISE;
+        count += search->grid.leaders[cell] != FOREST_NOISE;
     }
     return count;
 }
@@ -191,16 +212,16 @@ static void join_cells(struct search *search, int64_t block)
     int own_count = list_core_cells(search, cells, own, 0), count = 0;
     if (!own_count)
         return;
-    for (int line = search->lines - 1; line >= 0; line--)
-        if (search->offsets[line] < 0) {
+    for (int line = search->grid.lines - 1; line >= 0; line--)
+        if (search->grid.offsets[line] < 0) {
             struct span run = line_cells(search, block, line);
             count = list_core_cells(search, (struct span){run.first, line ? run.end : cells.first}, earlier,
                                     count);
         }
     for (int i = 0; i < own_count; earlier[count++] = own[i++]) {
-        int32_t root = forest_root(search->forest, search->leaders[own[i]]);
+        int32_t root = forest_root(search->forest, search->grid.leaders[own[i]]);
         for (int j = count - 1; j >= 0; j--) {
-            int32_t other = forest_root(search->forest, search->leaders[earlier[j]]);
+            int32_t other = forest_root(search->forest, search->grid.leaders[earlier[j]]);
             if (other != root && cells_touch(search, grid_cell(grid, own[i]), grid_cell(grid, earlier[j])))
                 root = forest_join(search->forest, root, other);
         }
@@ -239,7 +260,7 @@ static inline int32_t first_among_cells(const struct search *search, const struc
     for (int i = 0; i < around->count; i++) {
         struct span cell = grid_cell(&search->grid, around->cells[i]);
         if (around->roots[i] != best && forest_precedes(search->forest, around->roots[i], best) &&
-            !is_out_of_reach(&search->grid, point, cell) && reaches_core_point(search, point, cell))
+            !grid_is_out_of_reach(&search->grid, point, cell) && reaches_core_point(search, point, cell))
             best = around->roots[i];
     }
     return best;
@@ -258,11 +279,11 @@ static void attach_border_points(struct search *search, int64_t block)
     survey(search, block, &around);
     bool sparse = around.points <= FEW_POINTS;
     cores.count = 0;
-    for (int line = 0; !sparse && line < search->lines; line++)
+    for (int line = 0; !sparse && line < search->grid.lines; line++)
         cores.count = list_core_cells(search, line_cells(search, block, line), cores.cells, cores.count);
     for (int i = 0; i < cores.count; i++)
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): it loses count of the list. */
-        cores.roots[i] = forest_root(search->forest, search->leaders[cores.cells[i]]);
+        cores.roots[i] = forest_root(search->forest, search->grid.leaders[cores.cells[i]]);
     for (uint32_t position = points.first; position < points.end; position++)
         if (!forest_is_core(search->forest, position)) {
             struct box point = grid_point(grid, position);
@@ -272,33 +293,64 @@ static void attach_border_points(struct search *search, int64_t block)
         }
 }
 
-static void visit_blocks(struct search search, void (*visit)(struct search *, int64_t))
+/* With a census, it passes over the blocks that have no core point in or around them, if told to. */
+static inline void visit_blocks(const struct search *common, int64_t first, int64_t end, bool near_core,
+                                void (*visit)(struct search *, int64_t))
 {
-    int64_t blocks = search.grid.blocks, parts = PARTS_FOR_EACH_THREAD * omp_get_max_threads();
-#pragma omp parallel for schedule(dynamic) firstprivate(search)
-    for (int64_t part = 0; part < parts; part++) {
-        int64_t first = blocks * part / parts, end = blocks * (part + 1) / parts;
-        if (first < end)
-            place_cursors(&search, first);
-        for (int64_t block = first; block < end; block++)
+    struct search search = *common;
+    const int32_t *peaks = near_core && search.census ? search.census->peaks : NULL;
+    for (int line = 0; line < search.grid.lines; line++)
+        search.cursors[line] = grid_line_start(&search.grid, first, line);
+    for (int64_t block = first; block < end; block++)
+        if (!peaks || peaks[block] >= search.min_points)
             visit(&search, block);
-    }
 }
 
-static bool grow(const struct grid *grid, int32_t min_points, struct forest forest)
+static void visit_to_count(const void *search, enum pass pass, int64_t first, int64_t end)
+{
+    visit_blocks(search, first, end, false, pass == PASS_COUNT ? count_neighbours : find_peak);
+}
+
+static void count(const struct grid *grid, const struct census *census)
+{
+    struct search search = {.grid = *grid, .census = census};
+    growth_run(&(struct growth){0}, &(struct course){.items = grid->blocks,
+                                                     .most_at_once = BLOCKS_AT_ONCE,
+                                                     .passes = 2,
+                                                     .visit = visit_to_count,
+                                                     .search = &search});
+}
+
+static void visit_to_grow(const void *common, enum pass pass, int64_t first, int64_t end)
+{
+    const struct search *search = common;
+    if (pass == PASS_COUNT && search->census)
+        mark_core_points(search, first, end);
+    else
+        visit_blocks(search, first, end, true,
+                     pass == PASS_COUNT  ? find_core_points
+                     : pass == PASS_JOIN ? join_cells
+                                         : attach_border_points);
+}
+
+static bool grow(const struct grid *grid, const struct growth *growth)
 {
     bool failed = false;
-    struct search search = {.grid = *grid, .forest = forest, .min_points = min_points, .failed = &failed};
-    if (!(search.leaders = pages_allocate(grid->cells, sizeof *search.leaders)))
-        return false;
-    list_lines(&search);
-    visit_blocks(search, find_core_points);
-    visit_blocks(search, join_cells);
-    /* With one neighbour a point is a core point itself. */
-    if (min_points > 2)
-        visit_blocks(search, attach_border_points);
-    free(search.leaders);
+    struct search search = {.grid = *grid,
+                            .forest = growth->forest,
+                            .min_points = growth->min_points,
+                            .census = growth->census,
+                            .failed = &failed};
+    /* With one neighbour a point is a core point itself, and no border. */
+    growth_run(growth, &(struct course){.items = grid->blocks,
+                                        .most_at_once = BLOCKS_AT_ONCE,
+                                        .passes = growth->min_points > 2 ? PASSES : PASS_ATTACH,
+                                        .visit = visit_to_grow,
+                                        .search = &search,
+                                        .memory = grid->leaders,
+                                        .size = (size_t)grid->cells * sizeof *grid->leaders,
+                                        .failed = &failed});
     return !failed;
 }
 
-const struct grid_search SIMD_NAME(grid_search) = {grow};
+const struct grid_search SIMD_NAME(grid_search) = {count, grow};

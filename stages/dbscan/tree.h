@@ -1,7 +1,7 @@
 /* The index for any cloud: a balanced k-d tree whose leaves are full, but for the last. */
 #pragma once
 
-#include "stages/dbscan/forest.h"
+#include "stages/dbscan/growth.h"
 
 /* A set of one leaf's points is the bits of a uint32_t. */
 #define TREE_LEAF 32
@@ -54,8 +54,9 @@ bool tree_build(struct tree *tree, const struct cloud *cloud, double eps, uint32
 void tree_clear(struct tree *tree);
 
 struct tree_search {
+    void (*count)(const struct tree *tree, const struct census *census);
     /* Sets the links of all the tree's points. False if memory runs out. */
-    bool (*grow)(const struct tree *tree, int32_t min_points, struct forest forest);
+    bool (*grow)(const struct tree *tree, const struct growth *growth);
 };
 
 SIMD_DECLARE(struct tree_search, tree_search);

@@ -4,21 +4,19 @@
 #include "stages/dbscan/lanes.h"
 #include "stages/dbscan/tree.h"
 
-#include <omp.h>
-
 #define VECTORS (TREE_LEAF / LANES)
 #define AXES_BETWEEN_CHECKS 8
+#define LEAVES_AT_ONCE 64
 
 /* A node's leader is a core point whose cluster holds all the node's core points, or else one of these. */
 #define NO_CORE (-1)
 #define MIXED (-2)
 
-enum pass { PASS_COUNT, PASS_JOIN, PASS_ATTACH };
-
 struct search {
     struct tree tree;
     struct forest forest;
     int32_t min_points;
+    const struct census *census;
     uint32_t *cores;   /* by leaf: its core points */
     uint32_t *fringes; /* and its others that have a neighbour besides themselves */
     int32_t *leaders;  /* by node */
@@ -202,20 +200,34 @@ static void ask(struct search *search, uint32_t askers)
     walk(search, (struct node){0, (int32_t)search->tree.leaves}, askers);
 }
 
-static void find_core_points(struct search *search)
+static uint32_t members_at_home(const struct search *search)
 {
     int64_t size = search->tree.points - position_of(search->home, 0);
-    uint32_t members = size < TREE_LEAF ? (1U << size) - 1 : UINT32_MAX, fringe = 0;
-    EACH_BIT (member, members)
+    return size < TREE_LEAF ? (1U << size) - 1 : UINT32_MAX;
+}
+
+/* Leaves what each point at home lacks in `missing`. */
+static void count_at_home(struct search *search)
+{
+    EACH_BIT (member, members_at_home(search))
         search->missing[member] = search->min_points;
-    ask(search, members);
-    EACH_BIT (member, members) {
+    ask(search, members_at_home(search));
+}
+
+static void find_core_points(struct search *search)
+{
+    uint32_t cores = 0, fringe = 0;
+    if (!search->census)
+        count_at_home(search);
+    EACH_BIT (member, members_at_home(search)) {
         int32_t position = position_of(search->home, member);
-        search->forest.links[position] = search->missing[member] > 0 ? FOREST_NOISE : position;
-        fringe |= (uint32_t)(search->missing[member] < search->min_points - 1) << member;
+        int32_t count = search->census ? search->census->counts[position] : search->min_points - search->missing[member];
+        search->forest.links[position] = count < search->min_points ? FOREST_NOISE : position;
+        cores |= (uint32_t)(count >= search->min_points) << member;
+        fringe |= (uint32_t)(count > 1) << member;
     }
-    search->cores[search->home] = members & ~search->asking;
-    search->fringes[search->home] = fringe & search->asking;
+    search->cores[search->home] = cores;
+    search->fringes[search->home] = fringe & ~cores;
 }
 
 static void attach_border_points(struct search *search)
@@ -229,40 +241,65 @@ static void attach_border_points(struct search *search)
                         forest_border(search->best[member]));
 }
 
-static void run_pass(struct search search, enum pass pass)
+static void visit_to_count(const void *common, enum pass pass, int64_t first, int64_t end)
 {
+    struct search search = *(const struct search *)common;
     search.pass = pass;
-#pragma omp parallel for schedule(dynamic, search.tree.leaves / 64 / omp_get_max_threads() + 1)              \
-    firstprivate(search)
-    for (int64_t leaf = 0; leaf < search.tree.leaves; leaf++) {
-        search.home = (int32_t)leaf;
+    for (search.home = (int32_t)first; search.home < end; search.home++) {
+        count_at_home(&search);
+        EACH_BIT (member, members_at_home(&search))
+            search.census->counts[position_of(search.home, member)] = search.min_points - search.missing[member];
+    }
+}
+
+static void count(const struct tree *tree, const struct census *census)
+{
+    int64_t most = census->min_points.values[census->min_points.count - 1];
+    struct search search = {.tree = *tree, .min_points = (int32_t)most, .census = census};
+    growth_run(&(struct growth){0}, &(struct course){.items = tree->leaves,
+                                                     .most_at_once = LEAVES_AT_ONCE,
+                                                     .passes = 1,
+                                                     .visit = visit_to_count,
+                                                     .search = &search});
+}
+
+static void visit_to_grow(const void *common, enum pass pass, int64_t first, int64_t end)
+{
+    struct search search = *(const struct search *)common;
+    search.pass = pass;
+    for (search.home = (int32_t)first; search.home < end; search.home++)
         if (pass == PASS_COUNT)
             find_core_points(&search);
         else if (pass == PASS_JOIN)
-            ask(&search, search.cores[leaf]);
+            ask(&search, search.cores[search.home]);
         else
             attach_border_points(&search);
-    }
 }
 
-static bool grow(const struct tree *tree, int32_t min_points, struct forest forest)
+static bool grow(const struct tree *tree, const struct growth *growth)
 {
-    struct search search = {.tree = *tree, .forest = forest, .min_points = min_points};
-    search.cores = pages_allocate(tree->leaves, sizeof *search.cores);
-    search.fringes = pages_allocate(tree->leaves, sizeof *search.fringes);
-    search.leaders = pages_allocate(2 * tree->leaves, sizeof *search.leaders);
-    bool allocated = search.cores && search.fringes && search.leaders;
-    if (allocated) {
-        for (int64_t i = 0; i < 2 * tree->leaves; i++)
-            search.leaders[i] = MIXED;
-        run_pass(search, PASS_COUNT);
-        run_pass(search, PASS_JOIN);
-        run_pass(search, PASS_ATTACH);
-    }
-    free(search.cores);
-    free(search.fringes);
-    free(search.leaders);
-    return allocated;
+    int64_t leaves = tree->leaves;
+    uint32_t *memory = pages_allocate(4 * leaves, sizeof *memory);
+    if (!memory)
+        return false;
+    struct search search = {.tree = *tree,
+                            .forest = growth->forest,
+                            .min_points = growth->min_points,
+                            .census = growth->census,
+                            .cores = memory,
+                            .fringes = memory + leaves,
+                            .leaders = (int32_t *)(memory + 2 * leaves)};
+    for (int64_t i = 0; i < 2 * leaves; i++)
+        search.leaders[i] = MIXED;
+    growth_run(growth, &(struct course){.items = leaves,
+                                        .most_at_once = LEAVES_AT_ONCE,
+                                        .passes = PASSES,
+                                        .visit = visit_to_grow,
+                                        .search = &search,
+                                        .memory = memory,
+                                        .size = 4 * (size_t)leaves * sizeof *memory});
+    free(memory);
+    return true;
 }
 
-const struct tree_search SIMD_NAME(tree_search) = {grow};
+const struct tree_search SIMD_NAME(tree_search) = {count, grow};

@@ -70,6 +70,10 @@ struct declaration {
     const struct port *inputs, *outputs;
     const struct parameter *parameters;
     const char *const *metrics;
+    /* A costly metric, and the parameter that asks for it. `best` gives it this value, unless it has one. */
+    struct {
+        const char *metric, *parameter, *value;
+    } on_request;
     /* Fills a zeroed estimate. inputs[i] belongs to input port i, and is NULL where an optional one is
      * absent. In a plan, a required parameter that waits for another stage's result is unset. */
     void (*estimate)(const struct settings *settings, const struct profile *const *inputs,

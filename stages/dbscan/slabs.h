@@ -1,0 +1,11 @@
+/* DBSCAN on a device whose memory cannot hold the whole cloud. */
+#pragma once
+
+#include "stages/dbscan/grid.h"
+
+/* The host's memory that it needs for each row, beside the cloud and the clustering. */
+#define SLABS_BYTES_A_ROW 64
+
+/* A grid must be able to hold the extent at this eps. */
+bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent, double eps,
+                   int64_t min_points, struct clustering *clustering);
