@@ -41,7 +41,8 @@ struct cuda_kernel {
 
 #define DEVICE_DEFINE(name, type, arguments, item, threads)                                                  \
     DEVICE_INLINE void name##_body(const type *arguments, int64_t item);                                     \
-    static __global__ void __launch_bounds__(DEVICE_TEAM) name##_entry(const DEVICE_IN_PLACE type copy, int64_t count)       \
+    static __global__ void __launch_bounds__(DEVICE_TEAM)                                                    \
+        name##_entry(const DEVICE_IN_PLACE type copy, int64_t count)                                         \
     {                                                                                                        \
         const int64_t items = DEVICE_TEAM / (threads);                                                       \
         for (int64_t i = blockIdx.x * items + threadIdx.x / (threads); i < count; i += gridDim.x * items)    \

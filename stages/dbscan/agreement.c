@@ -43,8 +43,8 @@ static bool compare(struct stretches *stretches, int64_t rows, double *index)
     return true;
 }
 
-bool agreement_rand_index(const int32_t *labels, const int32_t *classes,
-                          int32_t unknown, int64_t rows, double *index)
+bool agreement_rand_index(const int32_t *labels, const int32_t *classes, int32_t unknown, int64_t rows,
+                          double *index)
 {
     struct stretches stretches = {pages_allocate(rows, sizeof *stretches.keys),
                                   pages_allocate(rows, sizeof *stretches.lengths), 0};

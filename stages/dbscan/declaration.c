@@ -68,9 +68,11 @@ const struct declaration dbscan_declaration = {
         },
     .parameters =
         (const struct parameter[]){
-            {"eps", PARAMETER_NUMBER, .required = true, .minimum = 0, .maximum = INFINITY, .exclusive = true, .sharing = SHARING_OUTER,
+            {"eps", PARAMETER_NUMBER, .required = true, .minimum = 0, .maximum = INFINITY, .exclusive = true,
+             .sharing = SHARING_OUTER,
              .help = "The greatest distance between neighbours, in the data's units."},
-            {"min_points", PARAMETER_INTEGER, "5", .minimum = 1, .maximum = INFINITY, .sharing = SHARING_INNER,
+            {"min_points", PARAMETER_INTEGER, "5", .minimum = 1, .maximum = INFINITY,
+             .sharing = SHARING_INNER,
              .help = "The neighbours that make a point a core point, counting itself."},
             {"dbcv_sample", PARAMETER_INTEGER, .minimum = 4, .maximum = VALIDITY_MAX_ROWS,
              .help = "The rows on which dbcv is measured. Unset, that is done only where `best` names it."},

@@ -38,7 +38,7 @@ struct grid {
     uint32_t *block_cells;    /* each block's first cell, likewise */
     int64_t *block_keys;      /* rising, and then INT64_MAX */
     struct box *boxes;        /* by a cell's first position / GRID_BOXED */
-    int32_t *leaders; /* room for each cell's first core point, or FOREST_NOISE */
+    int32_t *leaders;         /* room for each cell's first core point, or FOREST_NOISE */
 };
 
 /* What a grid's layout depends on. */
@@ -84,7 +84,8 @@ DEVICE_INLINE struct box cloud_point(const struct cloud *cloud, int64_t row)
     return (struct box){{x, y, z}, {x, y, z}};
 }
 
-DEVICE_INLINE void grid_place(const struct grid *grid, int64_t position, const struct cloud *cloud, int64_t row)
+DEVICE_INLINE void grid_place(const struct grid *grid, int64_t position, const struct cloud *cloud,
+                              int64_t row)
 {
     struct box point = cloud_point(cloud, row);
     DEVICE_UNROLL(3)

@@ -99,11 +99,13 @@ static void find_core_points(struct search *search, int64_t block)
     }
 }
 
-/* Counts each point's neighbours only as far as the thresholds that its cell and the surroundings leave open. */
+/* Counts each point's neighbours only as far as the thresholds that its cell and the surroundings leave open.
+ */
 static void count_neighbours(struct search *search, int64_t block)
 {
     const struct grid *grid = &search->grid;
-    const int64_t *first = search->census->min_points.values, *last = first + search->census->min_points.count - 1;
+    const int64_t *first = search->census->min_points.values,
+                  *last = first + search->census->min_points.count - 1;
     int32_t *counts = search->census->counts;
     struct surroundings around;
     survey(search, block, &around);
@@ -152,8 +154,10 @@ static void mark_core_points(const struct search *search, int64_t first_block, i
     int32_t leader = FOREST_NOISE;
     /* Most cells hold a point or two, so a loop for each would be mispredicted. */
     for (uint32_t position = points.first, cell = cells.first; position < points.end; position++) {
-        int32_t noise = -(counts[position] < min_points), ends = -(position + 1 == grid->cell_points[cell + 1]);
-        leader = (int32_t)((uint32_t)leader < (position | (uint32_t)noise) ? (uint32_t)leader : position | (uint32_t)noise);
+        int32_t noise = -(counts[position] < min_points),
+                ends = -(position + 1 == grid->cell_points[cell + 1]);
+        leader = (int32_t)((uint32_t)leader < (position | (uint32_t)noise) ? (uint32_t)leader
+                                                                           : position | (uint32_t)noise);
         links[position] = leader | noise;
         grid->leaders[cell] = leader;
         leader |= ends;

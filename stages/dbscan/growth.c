@@ -1,4 +1,5 @@
-/* Threads take the items in order, so all that a checkpoint needs to know of a pass is how far it has come. */
+/* Threads take the items in order, so all that a checkpoint needs to know of a pass is how far it has come.
+ */
 #include "stages/dbscan/growth.h"
 
 #include "stages/compute/random.h"
@@ -36,8 +37,9 @@ static void save(const struct growth *growth, const struct course *course, struc
     if (course->failed && *course->failed)
         return;
     progress.order = order_of(growth);
-    struct checkpoint_part parts[] = {
-        {&progress, sizeof progress}, {growth->forest.links, links_size(growth)}, {course->memory, course->size}};
+    struct checkpoint_part parts[] = {{&progress, sizeof progress},
+                                      {growth->forest.links, links_size(growth)},
+                                      {course->memory, course->size}};
     checkpoint_save(growth->checkpoint, CHECKPOINT_NAME, parts, sizeof parts / sizeof *parts);
 }
 
@@ -45,7 +47,8 @@ static struct progress restore(const struct growth *growth, const struct course 
 {
     size_t size;
     struct progress progress = {0}, *saved = checkpoint_load(growth->checkpoint, CHECKPOINT_NAME, &size);
-    if (saved && size == sizeof *saved + links_size(growth) + course->size && saved->order == order_of(growth)) {
+    if (saved && size == sizeof *saved + links_size(growth) + course->size &&
+        saved->order == order_of(growth)) {
         progress = *saved;
         memcpy(growth->forest.links, saved + 1, links_size(growth));
         memcpy(course->memory, (char *)(saved + 1) + links_size(growth), course->size);

@@ -7,8 +7,8 @@
 /* Neighbours, counted once for several min_points. */
 struct census {
     struct thresholds min_points; /* none is above the number of points */
-    int32_t *counts; /* by position; just exact enough to say which min_points a point reaches */
-    int32_t *peaks;  /* by a grid's block: the highest count in and around it */
+    int32_t *counts;              /* by position; just exact enough to say which min_points a point reaches */
+    int32_t *peaks;               /* by a grid's block: the highest count in and around it */
 };
 
 struct growth {

@@ -49,8 +49,9 @@ void resident_free(struct resident *resident)
     if (!resident)
         return;
     const struct scene *scene = &resident->scene;
-    const void *arrays[] = {scene->cloud.values, scene->cloud.valid, scene->rows,   scene->cell_at, scene->block_at,
-                            scene->links,        scene->ranks,       scene->labels, scene->core,    scene->totals};
+    const void *arrays[] = {scene->cloud.values, scene->cloud.valid, scene->rows,  scene->cell_at,
+                            scene->block_at,     scene->links,       scene->ranks, scene->labels,
+                            scene->core,         scene->totals};
     drop_index(resident);
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         resident->device->release((void *)arrays[i]);

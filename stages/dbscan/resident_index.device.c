@@ -11,7 +11,9 @@ DEVICE_KERNEL(dbscan_key_rows, struct scene, scene, row)
 DEVICE_KERNEL(dbscan_mark_ends, struct scene, scene, position)
 {
     int64_t after = scene->grid.points - 1 - position;
-    uint64_t change = after > 0 ? scene->keys[position] ^ scene->keys[position + 1] : after == 0 ? UINT64_MAX : 0;
+    uint64_t change = after > 0    ? scene->keys[position] ^ scene->keys[position + 1]
+                      : after == 0 ? UINT64_MAX
+                                   : 0;
     scene->cell_at[position] = change != 0;
     scene->block_at[position] = change >> SPACE_AXES != 0;
 }
@@ -49,7 +51,8 @@ DEVICE_KERNEL(dbscan_measure_cells, struct scene, scene, item)
     struct box box = BOX_EMPTY;
     for (uint32_t position = cell.first; position < cell.end;) {
         bool whole = position % STRETCH_POINTS == 0 && cell.end - position >= STRETCH_POINTS;
-        struct box part = whole ? scene->stretches[position / STRETCH_POINTS] : grid_point(&scene->grid, position);
+        struct box part =
+            whole ? scene->stretches[position / STRETCH_POINTS] : grid_point(&scene->grid, position);
         box_add(&box, &part);
         position += whole ? STRETCH_POINTS : 1;
     }

@@ -24,7 +24,7 @@ struct scene {
     bool *core;
 };
 
-extern const struct device_kernel dbscan_key_rows; /* rows */
+extern const struct device_kernel dbscan_key_rows;                      /* rows */
 extern const struct device_kernel dbscan_mark_ends, dbscan_list_points; /* points, and one more */
 extern const struct device_kernel dbscan_measure_stretches;             /* whole stretches */
 extern const struct device_kernel dbscan_measure_cells;                 /* cells */

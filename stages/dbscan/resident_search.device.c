@@ -38,7 +38,8 @@ DEVICE_INLINE bool has_enough_neighbours(const struct scene *scene, int64_t posi
     struct box point = grid_point(grid, position);
     int64_t missing = scene->min_points;
     for (int line = 0; line < grid->lines; line++)
-        for (struct span cells = cells_on_line(scene, position, line); cells.first < cells.end; cells.first++) {
+        for (struct span cells = cells_on_line(scene, position, line); cells.first < cells.end;
+             cells.first++) {
             struct span cell = grid_cell(grid, cells.first);
             if (grid_is_out_of_reach(grid, &point, cell))
                 continue;
@@ -75,8 +76,8 @@ DEVICE_KERNEL(dbscan_lead_cells, struct scene, scene, item)
     scene->grid.leaders[item] = leader;
 }
 
-/* `root` is the point's, or was so lately. One look at the leader mostly settles it, and keeps all the threads
- * of a large cluster from reading its root's link. */
+/* `root` is the point's, or was so lately. One look at the leader mostly settles it, and keeps all the
+ * threads of a large cluster from reading its root's link. */
 DEVICE_INLINE bool is_joined(struct forest forest, int32_t *root, int32_t leader)
 {
     if (forest_link(forest, leader) == *root)
@@ -85,8 +86,8 @@ DEVICE_INLINE bool is_joined(struct forest forest, int32_t *root, int32_t leader
     return forest_root(forest, leader) == *root;
 }
 
-DEVICE_INLINE void join_cell(const struct scene *scene, const struct box *point, int32_t *root, uint32_t index,
-                             uint32_t most_points)
+DEVICE_INLINE void join_cell(const struct scene *scene, const struct box *point, int32_t *root,
+                             uint32_t index, uint32_t most_points)
 {
     struct forest forest = forest_of(scene);
     int32_t leader = scene->grid.leaders[index];
@@ -96,7 +97,8 @@ DEVICE_INLINE void join_cell(const struct scene *scene, const struct box *point,
     bool crowded = span_size(cell) >= GRID_BOXED;
     cell.end = span_size(cell) > most_points ? cell.first + most_points : cell.end;
     for (struct span part = {cell.first, cell.first}; part.first < cell.end; part.first = part.end) {
-        part.end = cell.end - part.first > POINTS_BETWEEN_LOOKS ? part.first + POINTS_BETWEEN_LOOKS : cell.end;
+        part.end =
+            cell.end - part.first > POINTS_BETWEEN_LOOKS ? part.first + POINTS_BETWEEN_LOOKS : cell.end;
         if (crowded && is_joined(forest, root, leader))
             return;
         if (reaches_core_point(scene, point, part)) {
@@ -144,7 +146,8 @@ DEVICE_KERNEL(dbscan_attach, struct scene, scene, position)
     struct box point = grid_point(grid, position);
     int32_t best = FOREST_NOISE;
     for (int line = 0; line < grid->lines; line++)
-        for (struct span cells = cells_on_line(scene, position, line); cells.first < cells.end; cells.first++) {
+        for (struct span cells = cells_on_line(scene, position, line); cells.first < cells.end;
+             cells.first++) {
             struct span cell = grid_cell(grid, cells.first);
             int32_t leader = grid->leaders[cells.first];
             if (leader == FOREST_NOISE || grid_is_out_of_reach(grid, &point, cell) ||
@@ -167,7 +170,8 @@ DEVICE_KERNEL(dbscan_mark_roots, struct scene, scene, position)
 DEVICE_KERNEL(dbscan_label, struct scene, scene, position)
 {
     struct forest forest = forest_of(scene);
-    int32_t link = forest_link(forest, position), root = link >= 0 ? forest_root(forest, link) : forest_border(link);
+    int32_t link = forest_link(forest, position),
+            root = link >= 0 ? forest_root(forest, link) : forest_border(link);
     uint32_t row = scene->rows[position];
     scene->labels[row] = root == FOREST_NOISE ? DBSCAN_NOISE : (int32_t)scene->ranks[scene->rows[root]];
     scene->core[row] = link >= 0;

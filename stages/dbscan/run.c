@@ -50,7 +50,8 @@ static bool read_values(const struct job *job, struct work *work, GError **error
     int64_t rows = work->rows = header->rows;
     if (rows > DBSCAN_MAX_ROWS)
         return error_fail(error, "%s: has %s rows, and DBSCAN takes at most %s; cluster it in tiles",
-                          job->inputs[INPUT_DATA].path, units_count(rows).text, units_count(DBSCAN_MAX_ROWS).text);
+                          job->inputs[INPUT_DATA].path, units_count(rows).text,
+                          units_count(DBSCAN_MAX_ROWS).text);
     work->values = pages_allocate(rows, (size_t)header->columns * sizeof *work->values);
     work->valid = pages_allocate(rows, sizeof *work->valid);
     work->clustering.labels = pages_allocate(rows, sizeof *work->clustering.labels);
@@ -65,9 +66,10 @@ static bool prepare(const struct job *first, struct work *work, GError **error)
     struct cloud cloud = {work->rows, dataset_header(work->data)->columns, work->values, work->valid};
     double largest_eps = settings_number(&first[first->sharing_call - 1].settings, "eps");
     double least_eps = settings_number(&first->settings, "eps");
-    work->device = job_has_gpu() && dbscan_suits_device(&cloud, least_eps) && dbscan_suits_device(&cloud, largest_eps)
-                       ? job_device(dbscan_agrees_with_cpu)
-                       : &device_cpu;
+    work->device =
+        job_has_gpu() && dbscan_suits_device(&cloud, least_eps) && dbscan_suits_device(&cloud, largest_eps)
+            ? job_device(dbscan_agrees_with_cpu)
+            : &device_cpu;
     work->dbscan = dbscan_new(&(struct dbscan_setup){work->device, simd_level(), first->checkpoint}, &cloud);
     int64_t sample = settings_integer(&first->settings, "dbcv_sample");
     return (work->dbscan && (!sample || validity_draw(&work->sample, &cloud, sample))) ||
@@ -100,7 +102,8 @@ static bool measure(const struct job *job, struct work *work, GError **error)
     double ari = NAN, dbcv = NAN;
     if (dataset_header(work->data)->labelled && !work->classes && !read_classes(job, work, error))
         return false;
-    if ((work->classes && !agreement_rand_index(clustering->labels, work->classes, DATASET_UNLABELLED, work->rows, &ari)) ||
+    if ((work->classes &&
+         !agreement_rand_index(clustering->labels, work->classes, DATASET_UNLABELLED, work->rows, &ari)) ||
         (work->sample.count && !validity_index(&work->sample, clustering->labels, &dbcv)))
         return fail_for_memory(job, error);
     json_object_set_new(job->metrics, "clusters", json_integer(clustering->clusters));
@@ -124,8 +127,8 @@ static bool write_labels(const struct job *job, const struct work *work, GError 
 static void run_member(const struct job *job, struct work *work, bool indexed)
 {
     g_autoptr(GError) error = NULL;
-    bool clustered =
-        indexed && dbscan_cluster(work->dbscan, settings_integer(&job->settings, "min_points"), &work->clustering);
+    bool clustered = indexed && dbscan_cluster(work->dbscan, settings_integer(&job->settings, "min_points"),
+                                               &work->clustering);
     if (job->sharing_call == 1)
         g_clear_pointer(&work->dbscan, dbscan_free);
     if ((clustered || fail_for_memory(job, &error)) && measure(job, work, &error))
@@ -139,8 +142,8 @@ static void run_one_eps(const struct job *first, struct work *work)
     g_autofree int64_t *min_points = g_new(int64_t, count);
     for (size_t i = 0; i < count; i++)
         min_points[i] = settings_integer(&first[i].settings, "min_points");
-    bool indexed =
-        dbscan_index(work->dbscan, settings_number(&first->settings, "eps"), (struct thresholds){min_points, count});
+    bool indexed = dbscan_index(work->dbscan, settings_number(&first->settings, "eps"),
+                                (struct thresholds){min_points, count});
     if (count == first->sharing_call && device_is_host(work->device))
         g_clear_pointer(&work->values, free);
     job_charge(first, count);

@@ -1,7 +1,8 @@
 /* The cloud is cut into layers, each thicker than eps, across its longest axis. A slab is some layers of its
  * own and two more on each side. That is enough for the device to find every core point next to an own point,
- * and it never takes any other for one. A first round joins the slabs' clusters on the host. In a second, each
- * slab's points come in the order of their whole clusters, so that the device gives a border point the lowest. */
+ * and it never takes any other for one. A first round joins the slabs' clusters on the host. In a second,
+ * each slab's points come in the order of their whole clusters, so that the device gives a border point the
+ * lowest. */
 #include "stages/dbscan/slabs.h"
 
 #include "stages/compute/pages.h"
@@ -62,15 +63,15 @@ static bool slab_init(struct slab *slab, const struct cutting *cutting, int64_t 
         end_layer = (int64_t)cutting->layers[beyond] - HALO_LAYERS;
     end_layer = end_layer > layer ? end_layer : layer + 1;
     int64_t count = layer_start(cutting, end_layer + HALO_LAYERS) - first;
-    *slab = (struct slab){
-        .own_first = own_first,
-        .own_end = layer_start(cutting, end_layer),
-        .count = count,
-        .positions = pages_allocate(count, sizeof *slab->positions),
-        .values = pages_allocate(count * cutting->cloud->columns, sizeof *slab->values),
-        .valid = pages_allocate(count, sizeof *slab->valid),
-        .found = {.labels = pages_allocate(count, sizeof(int32_t)), .core = pages_allocate(count, sizeof(bool))},
-        .leaders = pages_allocate(count, sizeof *slab->leaders)};
+    *slab = (struct slab){.own_first = own_first,
+                          .own_end = layer_start(cutting, end_layer),
+                          .count = count,
+                          .positions = pages_allocate(count, sizeof *slab->positions),
+                          .values = pages_allocate(count * cutting->cloud->columns, sizeof *slab->values),
+                          .valid = pages_allocate(count, sizeof *slab->valid),
+                          .found = {.labels = pages_allocate(count, sizeof(int32_t)),
+                                    .core = pages_allocate(count, sizeof(bool))},
+                          .leaders = pages_allocate(count, sizeof *slab->leaders)};
     for (int64_t i = 0; slab->positions && i < count; i++)
         slab->positions[i] = (uint32_t)(first + i);
     return slab->positions && slab->values && slab->valid && slab->found.labels && slab->found.core &&
@@ -100,7 +101,8 @@ static bool cluster_slab(const struct cutting *cutting, struct slab *slab)
     struct extent extent = grid_extent(&cloud);
     struct grid layout;
     struct resident *resident = resident_new(cutting->device, &cloud);
-    bool found = resident && grid_lay_out(&layout, &extent, cutting->eps) && resident_index(resident, &layout) &&
+    bool found = resident && grid_lay_out(&layout, &extent, cutting->eps) &&
+                 resident_index(resident, &layout) &&
                  resident_cluster(resident, cutting->min_points, &slab->found) &&
                  resident_fetch(resident, &slab->found);
     resident_free(resident);
@@ -162,8 +164,8 @@ static bool visit_slabs(const struct cutting *cutting, bool (*visit)(const struc
     return visited;
 }
 
-bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent, double eps,
-                   int64_t min_points, struct clustering *clustering)
+bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent,
+                   double eps, int64_t min_points, struct clustering *clustering)
 {
     uint32_t *rows = pages_allocate(cloud->rows, sizeof *rows);
     int32_t *links = pages_allocate(cloud->rows, sizeof *links);

@@ -7,5 +7,5 @@
 #define SLABS_BYTES_A_ROW 64
 
 /* A grid must be able to hold the extent at this eps. */
-bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent, double eps,
-                   int64_t min_points, struct clustering *clustering);
+bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent,
+                   double eps, int64_t min_points, struct clustering *clustering);

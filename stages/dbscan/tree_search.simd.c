@@ -221,7 +221,8 @@ static void find_core_points(struct search *search)
         count_at_home(search);
     EACH_BIT (member, members_at_home(search)) {
         int32_t position = position_of(search->home, member);
-        int32_t count = search->census ? search->census->counts[position] : search->min_points - search->missing[member];
+        int32_t count =
+            search->census ? search->census->counts[position] : search->min_points - search->missing[member];
         search->forest.links[position] = count < search->min_points ? FOREST_NOISE : position;
         cores |= (uint32_t)(count >= search->min_points) << member;
         fringe |= (uint32_t)(count > 1) << member;
@@ -248,7 +249,8 @@ static void visit_to_count(const void *common, enum pass pass, int64_t first, in
     for (search.home = (int32_t)first; search.home < end; search.home++) {
         count_at_home(&search);
         EACH_BIT (member, members_at_home(&search))
-            search.census->counts[position_of(search.home, member)] = search.min_points - search.missing[member];
+            search.census->counts[position_of(search.home, member)] =
+                search.min_points - search.missing[member];
     }
 }
 

@@ -1,4 +1,5 @@
-/* Tries a device on a cloud with crowded and sparse cells, borders, noise, and distances that tie with eps. */
+/* Tries a device on a cloud with crowded and sparse cells, borders, noise, and distances that tie with eps.
+ */
 #include "stages/compute/random.h"
 #include "stages/dbscan/dbscan.h"
 
@@ -29,7 +30,8 @@ bool dbscan_agrees_with_cpu(const struct device *device)
             values[row][axis] = 0.1 * round(45 * pow(random_unit(&seed), 1 + row % 4));
     }
     struct cloud cloud = {ROWS, 3, *values, valid};
-    struct clustering ours = {.labels = labels[0], .core = core[0]}, theirs = {.labels = labels[1], .core = core[1]};
+    struct clustering ours = {.labels = labels[0], .core = core[0]},
+                      theirs = {.labels = labels[1], .core = core[1]};
     return cluster(&device_cpu, &cloud, &ours) && cluster(device, &cloud, &theirs) &&
            memcmp(labels[0], labels[1], sizeof *labels) == 0 && memcmp(core[0], core[1], sizeof *core) == 0 &&
            ours.clusters == theirs.clusters && ours.core_points == theirs.core_points &&

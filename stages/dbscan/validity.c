@@ -1,5 +1,6 @@
 /* A cluster's sparseness is the longest inner edge of its spanning tree, and its separation the shortest way
- * from its inner points to another's. Both go by mutual reachability, whose many ties go to the lowest row. */
+ * from its inner points to another's. Both go by mutual reachability, whose many ties go to the lowest row.
+ */
 #include "stages/dbscan/validity.h"
 
 #include "stages/compute/pages.h"
@@ -37,7 +38,8 @@ bool validity_draw(struct validity_sample *sample, const struct cloud *cloud, in
         return false;
     uint64_t seed = 0;
     for (int64_t i = 0, row = -1, passed = 0; i < size; i++) {
-        int64_t first = valid * i / size, wanted = first + random_below(&seed, valid * (i + 1) / size - first);
+        int64_t first = valid * i / size,
+                wanted = first + random_below(&seed, valid * (i + 1) / size - first);
         while (passed <= wanted)
             passed += cloud->valid[++row];
         sample->rows[i] = row;
@@ -63,7 +65,8 @@ static inline double squared_distance(const struct graph *graph, int64_t a, int6
 
 static inline double reachability(const struct graph *graph, int64_t a, int64_t b)
 {
-    return greater(sqrt(squared_distance(graph, a, b)), greater(graph->vertices[a].core, graph->vertices[b].core));
+    return greater(sqrt(squared_distance(graph, a, b)),
+                   greater(graph->vertices[a].core, graph->vertices[b].core));
 }
 
 static inline double whole_power(double base, int64_t exponent)
@@ -164,7 +167,8 @@ static double total_validity(const struct graph *graph)
     }
     double total = 0;
     for (int64_t first = 0; first < graph->count; first = vertices[first].end)
-        total += (double)(vertices[first].end - first) * cluster_validity(vertices, first, vertices[first].end);
+        total +=
+            (double)(vertices[first].end - first) * cluster_validity(vertices, first, vertices[first].end);
     return total;
 }
 

@@ -1,24 +1,36 @@
 """The cluster stage with DBSCAN, against scikit-learn."""
 
+import os
+import signal
 import subprocess
 
 import h5py
 import laspy
 import numpy as np
 import pytest
-from conftest import BUILD
+from conftest import wait_until
+from hdbscan.validity import validity_index
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
-
-STAGE = BUILD / "libexec/msaflow/msaflow-stage"
+from test_members import STAGE, launch, metrics
 
 
 def cluster(project, path, eps, min_points=None, **inputs):
     """Gives the labels, the core flags and the metrics."""
     values = {"eps": eps} | ({"min_points": min_points} if min_points else {})
     row = project.stage("cluster", {"data": path} | inputs, values)
-    with h5py.File(row["outputs"]["labels"]) as file:
-        return file["labels"][()], file["core"][()].astype(bool), row["metrics"]
+    return *read_arrays(row["outputs"]["labels"]), row["metrics"]
+
+
+def read_arrays(path):
+    with h5py.File(path) as file:
+        return file["labels"][()], file["core"][()].astype(bool)
+
+
+def read_member(member):
+    folder, failure = member
+    assert not failure
+    return *read_arrays(folder / "labels.h5"), metrics(folder)
 
 
 def oracle(points, eps, min_points=5):
@@ -150,3 +162,97 @@ def test_too_many_rows_are_refused_before_they_are_read(tmp_path):
     outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=20, check=False)
     assert outcome.returncode == 1
     assert "vast.h5: has 2,000,000,001 rows, and DBSCAN takes at most 2,000,000,000" in outcome.stderr
+
+
+@pytest.mark.parametrize(("columns", "scales"), [(3, [0.9, 0.4, 0.6]), (6, [1.5, 2])])
+def test_members_that_share_a_launch_get_their_own_results(tmp_path, columns, scales):
+    points, classes = blobs(6000, columns)
+    np.save(tmp_path / "points.npy", points)
+    np.save(tmp_path / "classes.npy", classes)
+    grid = [{"eps": eps, "min_points": least} for least in (12, 1, 3, 3, 7) for eps in scales]
+    members = launch(tmp_path, ["cluster", "--in=data=points.npy", "--in=labels=classes.npy"], grid)
+    for member, values in zip(members, grid, strict=True):
+        found = read_member(member)
+        assert_equal(found, oracle(points, **values))
+        assert found[2]["ari"] == pytest.approx(adjusted_rand_score(classes, found[0]), abs=1e-12)
+
+
+def dbcv(points, labels):
+    """The hdbscan package's. It takes no cluster of one point, and its default metric parts duplicates."""
+    alone = np.bincount(labels + 1)[labels + 1] == 1
+    kept = np.where(alone, -1, labels)
+    return validity_index(
+        points, np.unique(np.append(kept, -1), return_inverse=True)[1][:-1] - 1, "minkowski"
+    )
+
+
+@pytest.mark.parametrize(("columns", "scales"), [(2, [0.25, 0.6, 3]), (3, [0.6, 2]), (12, [3, 6])])
+def test_dbcv_equals_an_independent_implementation(tmp_path, columns, scales):
+    points = blobs(900, columns)[0]
+    points[:40] = points[40:80]
+    np.save(tmp_path / "points.npy", np.vstack([points, np.full((100, columns), np.nan)]))
+    grid = [{"eps": eps, "min_points": least} for eps in scales for least in (1, 4)]
+    for member in launch(tmp_path, ["cluster", "--in=data=points.npy", "--with=dbcv_sample=900"], grid):
+        labels, _, found = read_member(member)
+        assert found["dbcv"] == pytest.approx(dbcv(points, labels[:900]), abs=1e-9)
+
+
+def test_dbcv_depends_little_on_the_sample_and_not_on_the_unit(tmp_path):
+    points = blobs(3000, 40)[0]
+    scores = []
+    for unit, sample in [(1, 3000), (1, 500), (2.0**-100, 500)]:
+        folder = tmp_path / str(len(scores))
+        folder.mkdir()
+        np.save(folder / "points.npy", points * unit)
+        (member,) = launch(
+            folder, ["cluster", "--in=data=points.npy"], [{"eps": 9 * unit, "dbcv_sample": sample}]
+        )
+        scores.append(read_member(member)[2]["dbcv"])
+    assert scores[0] != scores[1] == scores[2] == pytest.approx(scores[0], abs=0.02)
+
+
+def test_best_asks_for_dbcv_and_picks_the_natural_clusters(project):
+    centres = np.repeat([[0, 0], [12, 0], [0, 12]], 2000, axis=0)
+    saved(project, "points.npy", centres + np.random.default_rng(0).normal(size=centres.shape))
+    stage = "uses: cluster, in: {data: points.npy}, sweep: {eps: [0.05, 1.5, 50]}"
+    project.run(f"stages: {{only: {{{stage}}}}}")
+    assert not any("dbcv" in row["metrics"] for row in project.results("only"))
+    project.run(f"stages: {{only: {{{stage}, best: {{max: dbcv}}}}}}")
+    rows = project.results("only")
+    assert [(row["best"], "dbcv" in row["metrics"]) for row in rows] == [(0, 1), (1, 1), (0, 0)]
+    assert rows[1]["metrics"]["clusters"] == 3
+
+
+def test_a_task_killed_halfway_goes_on_from_its_checkpoint(tmp_path):
+    points = blobs(20000, 8)[0]
+    np.save(tmp_path / "points.npy", points)
+    state = tmp_path / "checkpoints/dbscan"
+
+    def start(eps, seconds):
+        variables = {"MSAFLOW_CHECKPOINT": str(state.parent), "MSAFLOW_CHECKPOINT_SECONDS": seconds}
+        command = [STAGE, "cluster", "--in=data=points.npy", f"--with=eps={eps}"]
+        return subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | variables, stderr=subprocess.PIPE, text=True
+        )
+
+    def finish(eps):
+        process = start(eps, "3600")
+        log = process.communicate(timeout=120)[1]
+        assert process.returncode == 0
+        np.testing.assert_array_equal(read_arrays(tmp_path / "labels.h5")[0], oracle(points, eps)[0])
+        return log
+
+    def killed_in_time():
+        process = start(1.5, "0")
+        wait_until(state.exists)
+        process.kill()
+        process.communicate()
+        return process.returncode == -signal.SIGKILL
+
+    assert finish(1.5) == "" and not state.parent.exists()
+    wait_until(killed_in_time)
+    assert "Going on from the checkpoint" in finish(1.5)
+    assert "another task's" in finish(1.6)
+    points[5] += 100
+    np.save(tmp_path / "points.npy", points)
+    assert "another task's" in finish(1.5)

@@ -1,6 +1,6 @@
 /* DBSCAN against the textbook algorithm, on seeded clouds made to hit its corners. */
-#include "stages/compute/random.h"
 #include "stages/dbscan/dbscan.h"
+#include "stages/compute/random.h"
 #include "stages/dbscan/resident.h"
 #include "tests/gpu/suite.h"
 
@@ -77,9 +77,9 @@ static void ask(const struct question *question, struct dbscan_setup setup, bool
     for (int64_t row = 0; row < rows; row++) {
         bool right = found.labels[row] == answer->labels[row] && found.core[row] == answer->core[row];
         if (!right)
-            fprintf(stderr, "%ld x %ld, eps %g, min_points %ld, level %d, alone %d: row %ld is %d, not %d\n", rows,
-                    question->cloud.columns, question->eps, own, setup.level, alone, row, found.labels[row],
-                    answer->labels[row]);
+            fprintf(stderr, "%ld x %ld, eps %g, min_points %ld, level %d, alone %d: row %ld is %d, not %d\n",
+                    rows, question->cloud.columns, question->eps, own, setup.level, alone, row,
+                    found.labels[row], answer->labels[row]);
         REQUIRE(right);
     }
     REQUIRE(found.clusters == answer->clusters && found.core_points == answer->core_points &&
@@ -97,16 +97,19 @@ static int64_t little_room(void)
 }
 
 /* Compares each way of a device with the naive result, and gives the number of clusters. */
-static int64_t check(const struct device *device, const double *values, int64_t rows, int64_t columns, double eps,
-                     int64_t min_points)
+static int64_t check(const struct device *device, const double *values, int64_t rows, int64_t columns,
+                     double eps, int64_t min_points)
 {
     bool *valid = malloc(rows + 1);
     for (int64_t row = 0; row < rows; row++)
         valid[row] = isfinite(values[row * columns]);
-    struct question question = {{rows, columns, values, valid}, eps, min_points,
+    struct question question = {{rows, columns, values, valid},
+                                eps,
+                                min_points,
                                 {.labels = malloc(rows * sizeof(int32_t) + 1), .core = malloc(rows + 1)}};
     cluster_naively(&question.cloud, eps, min_points, &question.answer);
-    for (enum simd_level level = device_is_host(device) ? SIMD_PORTABLE : simd_level(); level <= simd_level(); level++)
+    for (enum simd_level level = device_is_host(device) ? SIMD_PORTABLE : simd_level(); level <= simd_level();
+         level++)
         for (int alone = 0; alone < 2; alone++)
             ask(&question, (struct dbscan_setup){device, level, NULL}, alone);
     if (!device_is_host(device)) {

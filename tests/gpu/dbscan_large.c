@@ -23,7 +23,8 @@ static struct cloud draw_cloud(int64_t rows)
         valid[row] = true;
         for (int axis = 0; axis < 3; axis++) {
             double normal = sqrt(-2 * log(1 - random_unit(&own))) * cos(2 * M_PI * random_unit(&own));
-            values[3 * row + axis] = row % 10 ? side * random_unit(&blob) + width * normal : side * random_unit(&own);
+            values[3 * row + axis] =
+                row % 10 ? side * random_unit(&blob) + width * normal : side * random_unit(&own);
         }
     }
     return (struct cloud){rows, 3, values, valid};
@@ -55,7 +56,8 @@ static double cluster(const struct device *device, const struct cloud *cloud, do
 
 static void require_equal(const struct clustering *one, const struct clustering *other, int64_t rows)
 {
-    REQUIRE(one->clusters > 1 && one->clusters == other->clusters && one->noise_points == other->noise_points);
+    REQUIRE(one->clusters > 1 && one->clusters == other->clusters &&
+            one->noise_points == other->noise_points);
     REQUIRE(memcmp(one->labels, other->labels, rows * sizeof *one->labels) == 0);
     REQUIRE(memcmp(one->core, other->core, rows) == 0);
 }
@@ -125,9 +127,10 @@ void dbscan_times_a_clustered_cloud(const struct device *device, enum effort eff
     }
     for (int i = 0; i < 3; i++)
         qsort(seconds[i], REPEATS, sizeof(double), compare_seconds);
-    printf("DBSCAN, %ld points with %.0f neighbours each, min_points 5: %.4f s resident, %.4f s with transfers, "
-           "%.4f s on the CPU with %d threads\n",
-           cloud.rows, mean_neighbours(&cloud), seconds[0][REPEATS / 2], seconds[1][REPEATS / 2],
-           seconds[2][REPEATS / 2], omp_get_max_threads());
+    printf(
+        "DBSCAN, %ld points with %.0f neighbours each, min_points 5: %.4f s resident, %.4f s with transfers, "
+        "%.4f s on the CPU with %d threads\n",
+        cloud.rows, mean_neighbours(&cloud), seconds[0][REPEATS / 2], seconds[1][REPEATS / 2],
+        seconds[2][REPEATS / 2], omp_get_max_threads());
     free_all(cloud, expected, found);
 }

@@ -32,7 +32,8 @@ static int cluster(const struct cloud *cloud, const char *folder, int kept, int3
     struct clustering clustering = {.labels = labels, .core = core};
     struct dbscan *dbscan = dbscan_new(&(struct dbscan_setup){&device_cpu, simd_level(), &checkpoint}, cloud);
     double eps = 1.1 * pow(1.0 / CLOUD_ROWS, 1.0 / cloud->columns);
-    ck_assert(dbscan_index(dbscan, eps * (cloud->columns == 2 ? 1 : 0.85), (struct thresholds){&min_points, 1}));
+    ck_assert(
+        dbscan_index(dbscan, eps * (cloud->columns == 2 ? 1 : 0.85), (struct thresholds){&min_points, 1}));
     ck_assert(dbscan_cluster(dbscan, min_points, &clustering));
     ck_assert(clustering.clusters > 5 && clustering.core_points + clustering.noise_points < CLOUD_ROWS);
     dbscan_free(dbscan);

@@ -156,15 +156,35 @@ static void check_input_file(struct checker *checker, const struct entry *entry)
     }
 }
 
+static void append_entry(struct reader *reader, struct entries *entries, struct entry entry,
+                         struct piece piece)
+{
+    entry.value.pieces = arena_array(reader->arena, struct piece, 1);
+    entry.value.pieces[entry.value.count++] = piece;
+    struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
+    for (size_t i = 0; i < entries->count; i++)
+        items[i] = entries->items[i];
+    items[entries->count] = entry;
+    *entries = (struct entries){items, entries->count + 1};
+}
+
 static void add_entry(struct reader *reader, struct entries *entries, const struct stage *stage, size_t index)
 {
     const struct axis *axis = &stage->axes[index];
-    struct piece *piece = arena_array(reader->arena, struct piece, 1);
-    *piece = (struct piece){.kind = PIECE_SWEPT, .text = axis->name, .index = index};
-    struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
-    memcpy(items, entries->items, entries->count * sizeof *items);
-    items[entries->count] = (struct entry){axis->name, axis->place, {piece, 1, axis->base, axis->place}};
-    *entries = (struct entries){items, entries->count + 1};
+    append_entry(reader, entries,
+                 (struct entry){axis->name, axis->place, {.base = axis->base, .place = axis->place}},
+                 (struct piece){.kind = PIECE_SWEPT, .text = axis->name, .index = index});
+}
+
+/* Asking by a parameter makes the request a part of the task's key. */
+static void request_metric(struct reader *reader, struct stage *stage)
+{
+    const struct declaration *declaration = stage->declaration;
+    const char *name = declaration->on_request.parameter;
+    if (name && g_strcmp0(stage->metric, declaration->on_request.metric) == 0 &&
+        !entries_find(&stage->with, name))
+        append_entry(reader, &stage->with, (struct entry){name, stage->place, {.place = stage->place}},
+                     (struct piece){.kind = PIECE_TEXT, .text = declaration->on_request.value});
 }
 
 static void report_unknown_parameter(struct checker *checker, const char *name, struct place place)
@@ -278,6 +298,7 @@ void stage_check(struct reader *reader, struct draft *draft)
     for (size_t i = 0; i < stage->in.count; i++)
         check_input_file(&checker, &stage->in.items[i]);
     if (stage->declaration) {
+        request_metric(reader, stage);
         check_ports(&checker);
         check_parameters(&checker);
     } else {

@@ -180,7 +180,7 @@ void best_read(struct reader *reader, struct draft *draft)
         draft->broken = true;
     else if (stage->declaration && !g_strv_contains(stage->declaration->metrics, stage->metric))
         problems_add_unknown(reader->problems, metric->place, "metric", stage->metric,
-                             stage->declaration->metrics, WORDS("dbcv"));
+                             stage->declaration->metrics, NULL);
     read_grouping(reader, stage, node_get(map, "mean"), true);
     read_grouping(reader, stage, node_get(map, "per"), false);
     for (const struct axis *axis = stage->axes; axis < stage->axes + stage->axis_count; axis++)
