@@ -19,7 +19,7 @@ static bool is_whole(const struct stage *stage, const struct axis *axis, const s
 {
     const struct parameter *parameter =
         stage->declaration ? declaration_parameter(stage->declaration, axis->name) : NULL;
-    return parameter ? parameter->type == PARAMETER_INTEGER : !range->fractional;
+    return parameter ? parameter->type == PARAMETER_INTEGER : choices_are_whole(range);
 }
 
 /* The values of one name in the coming round. All but a range's stay as the member has them. */

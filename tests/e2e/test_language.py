@@ -103,6 +103,30 @@ def test_paths_are_relative_to_the_file_but_with_set_to_the_current_folder(proje
     assert "give absolute paths" in project.call("check", flow, "--set", "other=d/i.txt", status=2).stderr
 
 
+@pytest.fixture(params=["local", "mpi"])
+def anywhere(request, traced):
+    if request.param == "slurm":
+        return request.getfixturevalue("on_slurm")
+    traced.use_site(request.param, cm={"cores": 1})
+    return traced
+
+
+def test_spaces_and_quotes_stay_text_in_every_path_and_value(anywhere):
+    odd = 'it\'s "a" $(note ran) `note ran`; %j #\\ *'
+    anywhere.write(f"{odd}/{odd}.txt", "x,label\n1,1\n2,2\n")
+    stage = {"run": 'cat "$i" > "$o"; printf %s "$x" >> "$o"', "setup": "true", "module": "cm"}
+    stage |= {"in": {"i": "${params.odd}/${params.odd}.txt"}, "with": {"x": "$params.odd"}}
+    stages = {
+        "a": stage | {"out": {"o": "${params.odd}.csv"}},
+        "b": {"uses": "train", "in": {"data": stage["in"]["i"]}, "setup": "true", "module": "cm"},
+    }
+    flow = anywhere.write(f"{odd}/{odd}.yaml", json.dumps({"params": {"odd": ""}, "stages": stages}))
+    anywhere.env["MSAFLOW_WORKDIR"] = odd + " work"
+    anywhere.call("run", flow, "--set", f"odd={odd}")
+    assert output(anywhere, "a") == "x,label\n1,1\n2,2\n" + odd
+    assert states(anywhere, "b") == ["done"] and anywhere.notes() == []
+
+
 def test_when_skips_a_stage_and_its_dependants(project):
     holds = {
         "$a.score >= 0.9": True,

@@ -62,6 +62,14 @@ PAST = {
         ),
         "at most 100000 bytes",
     ),
+    "aliases of references": (
+        lambda: f"params: {{p: &p '{'${a.b}' * 16_000}', q: [{'*p,' * 600}]}}\n{ONE}",
+        "64M of text with params",
+    ),
+    "cycles": (
+        lambda: stages(10_000, lambda i: f"after: [s{(i + 1) % 10_000}{', s0' * 50}]"),
+        "in a cycle",
+    ),
     "command": (lambda: f"stages: {{a: {{run: {LONG}xx}}}}", "at most 100000 bytes"),
     "stages": (lambda: stages(10_001, lambda _: ""), "from 1 to 10000"),
     "names": (lambda: stages(1, lambda _: f"out: {names(100_000, 'o')}"), "up to 1000 names"),

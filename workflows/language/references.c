@@ -108,7 +108,7 @@ static size_t add_link(struct reader *reader, struct stage *stage, const struct 
 }
 
 /* What $STAGE.NAME may be, as far as is known before it runs. */
-static const char *const *names_of(struct reader *reader, const struct stage *source)
+static const char **names_of(const struct stage *source)
 {
     GPtrArray *names = g_ptr_array_new();
     for (size_t i = 0; i < source->output_count; i++)
@@ -128,13 +128,13 @@ static const char *const *names_of(struct reader *reader, const struct stage *so
             g_ptr_array_add(names, (void *)source->axes[i].name);
     g_ptr_array_add(names, "table");
     g_ptr_array_add(names, NULL);
-    return arena_keep(reader->arena, g_ptr_array_free(names, FALSE));
+    return (const char **)g_ptr_array_free(names, FALSE);
 }
 
 static void check_scalar(struct reader *reader, const struct stage *stage, const struct stage *source,
                          const struct piece *piece, struct place place, bool wants_file)
 {
-    const char *const *names = names_of(reader, source);
+    g_autofree const char **names = names_of(source);
     /* A command's metrics are known only once it has run. */
     if ((source->declaration || wants_file) && !g_strv_contains(names, piece->text)) {
         g_autofree char *suggestion = words_suggest(piece->text, names);
@@ -185,7 +185,7 @@ static void resolve_swept_piece(struct reader *reader, const struct stage *stage
                                 struct piece *piece, bool early)
 {
     size_t visible = early ? stage->inherited : stage->axis_count;
-    const char **names = arena_array(reader->arena, const char *, visible);
+    const char *names[WORKFLOW_MAX_AXES + 1] = {0};
     for (piece->index = 0; piece->index < visible; piece->index++) {
         names[piece->index] = stage->axes[piece->index].name;
         if (strcmp(names[piece->index], piece->text) != 0)

@@ -92,10 +92,10 @@ static void check_sweep(struct checker *checker)
         g_clear_pointer(&choices[i], choices_free);
     const struct draft *parent =
         stage->each && !stage->each_best ? g_hash_table_lookup(reader->drafts, stage->each->name) : NULL;
-    double inherited = parent ? parent->tasks : 1, before = reader->tasks;
+    double inherited = parent ? parent->tasks : 1;
     checker->draft->tasks = inherited * first;
     reader->tasks += inherited * (first + later);
-    if (before <= WORKFLOW_MAX_TASKS && reader->tasks > WORKFLOW_MAX_TASKS)
+    if (reader->tasks > WORKFLOW_MAX_TASKS)
         problems_add(checker->problems, stage->place,
                      "with this stage, the workflow has %s%.15g tasks, and the limit is %s",
                      later > 0 ? "up to " : "", reader->tasks, units_count(WORKFLOW_MAX_TASKS).text);

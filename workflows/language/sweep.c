@@ -35,8 +35,7 @@ static bool read_range(const struct axis *axis, const char *const *texts, struct
         if (!units_parse_number(texts[i], &numbers[i]))
             return error_invalid(error, "'%s' of %s must be a number, not '%s'", names[i], axis->name,
                                  texts[i]);
-        if (i < 2 || !geometric)
-            range->fractional |= strchr(texts[i], '.') || numbers[i] != round(numbers[i]);
+        range->fractional |= (i < 2 || !geometric) && strchr(texts[i], '.');
     }
     double from = numbers[0], to = numbers[1], by = numbers[2];
     double steps = from == to ? 0 : geometric ? log(to / from) / log(by) : (to - from) / by;
@@ -123,6 +122,17 @@ char *choices_text(const struct choices *choices, int64_t index)
 {
     return choices->listed ? g_strdup(choices->listed->pdata[index])
                            : range_text(choices, range_move(choices, choices->from, (double)index));
+}
+
+bool choices_are_whole(const struct choices *range)
+{
+    const int64_t telling[] = {0, MIN(1, range->count - 1), range->count - 1};
+    bool whole = !range->fractional;
+    for (size_t i = 0; whole && i < G_N_ELEMENTS(telling); i++) {
+        g_autofree char *text = choices_text(range, telling[i]);
+        whole = units_parse_integer(text, &(int64_t){0});
+    }
+    return whole;
 }
 
 GPtrArray *choices_around(const struct choices *range, const char *centre, int round_number, bool whole)

@@ -9,7 +9,7 @@ struct choices {
     GPtrArray *listed; /* NULL for a range */
     double from, to, by;
     bool geometric;
-    bool fractional; /* from, to or the step was written with a point, or is not whole */
+    bool fractional; /* from, to or the step was written with a point */
 };
 
 /* `texts` are the axis's items, with their references replaced. Files come as absolute paths. No character of
@@ -21,6 +21,9 @@ SCOPED_DEFINE(choices, choices_free)
 
 /* The caller frees it. */
 char *choices_text(const struct choices *choices, int64_t index);
+
+/* Whether a range's values are whole numbers, and were written as such. */
+bool choices_are_whole(const struct choices *range);
 
 /* A range's values in a later round of `refine`, counted from 1: the centre as it is written, and those
  * between its neighbours of the round before. There are at most as many as the range has, or 3. */

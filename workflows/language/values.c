@@ -156,6 +156,8 @@ static bool add_reference(struct builder *builder, const char *start, size_t len
         return add_param(builder, words[1]);
     if (strcmp(words[0], "env") == 0)
         return add_variable(builder, words[1]);
+    if (!spend(builder->reader, sizeof(struct piece) + length, builder->value.place))
+        return false;
     struct piece piece = {.kind = own ? PIECE_SWEPT : PIECE_SCALAR,
                           .text = arena_text(builder->reader->arena, words[count - 1]),
                           .stage = own ? NULL : arena_text(builder->reader->arena, words[0]),

@@ -22,6 +22,13 @@ const char *const *reader_names(struct reader *reader, GHashTable *table)
     return names;
 }
 
+/* Past a limit, reading on could take any amount of time. */
+static bool gives_up(const struct reader *reader)
+{
+    return problems_are_full(reader->problems) || reader->bytes > DOCUMENT_MAX_TEXT ||
+           reader->tasks > WORKFLOW_MAX_TASKS;
+}
+
 static void report_cycle(struct reader *reader, const GPtrArray *path, struct draft *again)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -46,10 +53,12 @@ static void add_in_order(struct reader *reader, struct draft *draft, GPtrArray *
         return;
     draft->progress = DRAFT_OPEN;
     g_ptr_array_add(path, draft);
-    for (guint i = 0; i < draft->needs->len; i++)
+    for (guint i = 0; i < draft->needs->len && !gives_up(reader); i++)
         add_in_order(reader, draft->needs->pdata[i], path);
     g_ptr_array_set_size(path, (int)path->len - 1);
     draft->progress = DRAFT_ORDERED;
+    if (gives_up(reader))
+        return;
 
     sweep_inherit(reader, draft);
     if (!draft->broken) {
@@ -84,14 +93,14 @@ static void read_stages(struct reader *reader, const struct node *root)
                                    .needs = g_ptr_array_new()};
         g_hash_table_insert(reader->drafts, (void *)key->text, &drafts[i]);
     }
-    for (size_t i = 0; i < map->count && reader->bytes <= DOCUMENT_MAX_TEXT; i++) {
+    for (size_t i = 0; i < map->count && !gives_up(reader); i++) {
         stage_read(reader, &drafts[i]);
         sweep_read(reader, &drafts[i]);
         search_read(reader, &drafts[i]);
         references_find_needs(reader, &drafts[i]);
     }
     g_autoptr(GPtrArray) path = g_ptr_array_new();
-    for (size_t i = 0; i < map->count && reader->bytes <= DOCUMENT_MAX_TEXT; i++)
+    for (size_t i = 0; i < map->count && !gives_up(reader); i++)
         add_in_order(reader, &drafts[i], path);
     for (size_t i = 0; i < map->count; i++)
         g_ptr_array_unref(drafts[i].needs);
