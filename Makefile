@@ -44,7 +44,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 
 LIBEXEC := $(BUILD)/libexec/msaflow
-PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi stage convert)
+PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks stage convert)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -63,6 +63,8 @@ fuzz-objects: $(call objects,$(wildcard tests/fuzz/*.c))
 $(BUILD)/bin/msaflow: $(BUILD)/obj/engine/main.o $(call archives,$(LAYERS))
 $(LIBEXEC)/msaflow-worker: $(BUILD)/obj/schedulers/worker/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-mpi: $(BUILD)/obj/schedulers/mpi/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-slurm: $(BUILD)/obj/schedulers/slurm/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-ranks: $(BUILD)/obj/schedulers/ranks/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages workflows)
 $(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(call archives,stages workflows)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \

@@ -22,6 +22,22 @@ struct channel *channel_new(int descriptor)
     return channel;
 }
 
+struct channel *channel_of_file(const char *path)
+{
+    struct channel *channel = g_new(struct channel, 1);
+    *channel = (struct channel){
+        .descriptor = -1, .in = g_string_new(NULL), .out = g_string_new(NULL), .path = g_strdup(path)};
+    return channel;
+}
+
+bool channel_append(struct channel *channel)
+{
+    int descriptor = open(channel->path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    bool written = descriptor >= 0 && descriptor_write(descriptor, channel->out->str, channel->out->len);
+    g_string_truncate(channel->out, 0);
+    return descriptor >= 0 && close(descriptor) == 0 && written;
+}
+
 struct channel *channel_spawn(const char *const *command, char **environment, const char *messages,
                               GError **error)
 {
@@ -77,7 +93,8 @@ static void kill_session(pid_t session)
 
 void channel_close(struct channel *channel, double patience)
 {
-    close(channel->descriptor);
+    if (!channel->path)
+        close(channel->descriptor);
     int64_t deadline = g_get_monotonic_time() + (int64_t)(patience * G_USEC_PER_SEC);
     int status = 0;
     while (channel->child && waitpid(channel->child, &status, WNOHANG) == 0 &&
@@ -87,6 +104,7 @@ void channel_close(struct channel *channel, double patience)
         kill_session(channel->child);
     g_string_free(channel->in, TRUE);
     g_string_free(channel->out, TRUE);
+    g_free(channel->path);
     g_free(channel);
 }
 
@@ -99,12 +117,26 @@ struct pollfd channel_flush(struct channel *channel)
     return (struct pollfd){.fd = channel->descriptor, .events = out->len ? POLLIN | POLLOUT : POLLIN};
 }
 
+/* NFS shows zeros where a write has not arrived yet. */
+static ssize_t read_file(struct channel *channel, char *buffer, size_t size)
+{
+    int descriptor = open(channel->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    ssize_t got = pread(descriptor, buffer, size, channel->offset);
+    close(descriptor);
+    got = got > 0 ? (ssize_t)strnlen(buffer, (size_t)got) : 0;
+    channel->offset += got;
+    return got;
+}
+
 bool channel_fill(struct channel *channel)
 {
     char buffer[65536];
     g_string_erase(channel->in, 0, (gssize)channel->taken);
     channel->taken = 0;
-    ssize_t got = read(channel->descriptor, buffer, sizeof buffer);
+    ssize_t got = channel->path ? read_file(channel, buffer, sizeof buffer)
+                                : read(channel->descriptor, buffer, sizeof buffer);
     if (got > 0)
         g_string_append_len(channel->in, buffer, got);
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));

@@ -11,9 +11,18 @@ struct channel {
     GPid child;        /* or 0 */
     GString *in, *out; /* append whole lines to `out` */
     size_t taken;      /* of `in` */
+    char *path;        /* of a file, which has no descriptor */
+    int64_t offset;
 };
 
 struct channel *channel_new(int descriptor);
+
+/* For a file that one host appends to and another reads. It is opened anew each time, since that is when
+ * network file systems show what was written. */
+struct channel *channel_of_file(const char *path);
+
+/* Appends `out` to a file that exists. */
+bool channel_append(struct channel *channel);
 
 /* Starts a program in a session of its own, so that it outlives this process and its terminal. The channel is
  * its standard input. What it prints is appended to the file `messages`, or goes where ours does if NULL. */
@@ -28,7 +37,7 @@ void channel_close(struct channel *channel, double patience);
 /* Sends as much as the other side takes, and says what to poll for. */
 struct pollfd channel_flush(struct channel *channel);
 
-/* Reads what has arrived. False at the end. */
+/* Reads what has arrived. False at the end, which in a file may yet move. */
 bool channel_fill(struct channel *channel);
 
 /* The next whole line without its end, valid until the next fill; or NULL. */

@@ -10,19 +10,25 @@
 #define STOP_SUFFIX ".stop"
 
 struct journal {
+    const char *workdir;
     char *path;
+    char *lease;   /* absolute, or NULL */
+    int64_t heard; /* on the monotonic clock */
     struct channel *lines;
     GHashTable *running; /* folder -> the line that says that it started */
 };
 
-int journal_create(const char *path, GError **error)
+int journal_create(const char *path, const char *lease, GError **error)
 {
     if (!folder_make_above(path, error))
         return -1;
-    int descriptor = lock_take(path, error);
+    int descriptor =
+        lease ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : lock_take(path, error);
     g_autoptr(GString) line = g_string_new(NULL);
-    message_format(&(struct message){.kind = MESSAGE_HELLO, .version = MESSAGE_VERSION}, line);
-    if (descriptor >= 0 && descriptor_write(descriptor, line->str, line->len))
+    message_format(
+        &(struct message){.kind = MESSAGE_HELLO, .version = MESSAGE_VERSION, .lease = (char *)lease}, line);
+    if (descriptor >= 0 && descriptor_write(descriptor, line->str, line->len) &&
+        (!lease || fdatasync(descriptor) == 0))
         return descriptor;
     if (!*error)
         error_set_from_errno(error, path, "write it");
@@ -43,16 +49,17 @@ void journal_stop(const struct journal *journal)
     g_file_set_contents(request, "", 0, NULL);
 }
 
-struct journal *journal_open(const char *path, GError **error)
+struct journal *journal_open(const char *workdir, const char *path, GError **error)
 {
-    int descriptor = open(path, O_RDONLY);
-    if (descriptor < 0) {
+    if (access(path, R_OK) != 0) {
         error_set_from_errno(error, path, "read it");
         return NULL;
     }
     struct journal *journal = g_new(struct journal, 1);
-    *journal = (struct journal){g_strdup(path), channel_new(descriptor),
-                                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *journal = (struct journal){.workdir = workdir,
+                                .path = g_strdup(path),
+                                .lines = channel_of_file(path),
+                                .running = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return journal;
 }
 
@@ -61,6 +68,7 @@ void journal_close(struct journal *journal)
     channel_close(journal->lines, 0);
     g_hash_table_unref(journal->running);
     g_free(journal->path);
+    g_free(journal->lease);
     g_free(journal);
 }
 
@@ -72,6 +80,8 @@ static bool read_line(struct journal *journal, char *line, journal_taker *take, 
         return true;
     if (message->version > MESSAGE_VERSION)
         return error_fail(error, "%s: was written by a newer msaflow; use that one", journal->path);
+    if (message->lease && !journal->lease)
+        journal->lease = path_join(journal->workdir, message->lease);
     GPtrArray *attempts = message->launch->attempts;
     g_ptr_array_set_free_func(attempts, NULL);
     for (guint i = 0; i < attempts->len; i++) {
@@ -104,14 +114,27 @@ static void lose_running(struct journal *journal, journal_taker *take, void *con
     }
 }
 
-bool journal_read(struct journal *journal, journal_taker *take, void *context, bool *live, GError **error)
+static bool read_lines(struct journal *journal, journal_taker *take, void *context, GError **error)
 {
-    /* Asked first, so that a worker's last lines are read before it counts as gone. */
-    *live = lock_is_held(journal->path);
-    while (channel_fill(journal->lines))
+    while (channel_fill(journal->lines)) {
+        journal->heard = g_get_monotonic_time();
         for (char *line; (line = channel_line(journal->lines));)
             if (!read_line(journal, line, take, context, error))
                 return false;
+    }
+    return true;
+}
+
+bool journal_read(struct journal *journal, journal_taker *take, void *context, bool *live, GError **error)
+{
+    if (!read_lines(journal, take, context, error))
+        return false;
+    *live = journal->lease ? access(journal->lease, F_OK) == 0 &&
+                                 g_get_monotonic_time() - journal->heard < SILENCE_SECONDS * G_USEC_PER_SEC
+                           : lock_is_held(journal->path);
+    /* A worker's last lines are read before it counts as gone. */
+    if (!*live && !read_lines(journal, take, context, error))
+        return false;
     if (!*live)
         lose_running(journal, take, context);
     return true;

@@ -7,6 +7,8 @@
 #include "workflows/model/attempt.h"
 
 #define MESSAGE_VERSION 1
+/* The processes that may follow each other as one worker. */
+#define MAX_GENERATIONS 100
 
 enum message_kind {
     /* To a worker. */
@@ -26,7 +28,9 @@ struct message {
     int64_t version;
     char *workdir;
     char *files; /* how the names of the worker's journal and logs begin, relative to the work folder */
+    char *lease; /* a file, relative to the work folder, that exists for as long as the worker may work */
     char *text;
+    int64_t replaced;      /* another process can take the lost one's place */
     struct launch *launch; /* never NULL in a parsed message */
 };
 

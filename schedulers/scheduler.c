@@ -6,7 +6,12 @@
 
 #define MAX_QUOTED 2000
 
-static const struct scheduler_kind *const kinds[] = {&scheduler_local, &scheduler_mpi};
+static const struct scheduler_kind *const kinds[] = {&scheduler_local, &scheduler_mpi, &scheduler_slurm};
+
+struct worker_state {
+    unsigned generation; /* counts its processes that have ended */
+    bool greeted, gone;
+};
 
 const char *const *scheduler_names(void)
 {
@@ -22,14 +27,34 @@ struct scheduler *scheduler_open(const struct scheduler_settings *settings)
     while (kind + 1 < kinds + G_N_ELEMENTS(kinds) && strcmp((*kind)->name, settings->site->scheduler) != 0)
         kind++;
     struct scheduler *scheduler = g_malloc0((*kind)->size);
-    *scheduler = (struct scheduler){*kind, *settings};
+    *scheduler = (struct scheduler){*kind, *settings, g_array_new(FALSE, TRUE, sizeof(struct worker_state))};
     return scheduler;
 }
 
 void scheduler_close(struct scheduler *scheduler)
 {
     scheduler->kind->close(scheduler);
+    g_array_unref(scheduler->workers);
     g_free(scheduler);
+}
+
+static struct worker_state *state_of(const struct scheduler *scheduler, size_t worker)
+{
+    if (worker >= scheduler->workers->len)
+        g_array_set_size(scheduler->workers, (guint)worker + 1);
+    return &g_array_index(scheduler->workers, struct worker_state, worker);
+}
+
+bool scheduler_has_worker(const struct scheduler *scheduler, size_t worker)
+{
+    return state_of(scheduler, worker)->greeted;
+}
+
+void scheduler_broadcast(struct scheduler *scheduler, const struct message *message)
+{
+    for (size_t worker = 0; worker < scheduler->workers->len; worker++)
+        if (scheduler_has_worker(scheduler, worker))
+            scheduler->kind->send(scheduler, worker, message);
 }
 
 double scheduler_real_time(G_GNUC_UNUSED const struct scheduler *scheduler)
@@ -37,24 +62,51 @@ double scheduler_real_time(G_GNUC_UNUSED const struct scheduler *scheduler)
     return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
 }
 
-void scheduler_greet(struct scheduler *scheduler, size_t worker)
+char *scheduler_worker_files(const struct scheduler *scheduler, size_t worker)
+{
+    return g_strdup_printf("%s-%zu.%u", scheduler->settings.files, worker,
+                           state_of(scheduler, worker)->generation);
+}
+
+void scheduler_greet(struct scheduler *scheduler, size_t worker, const char *lease)
 {
     scoped(launch) *launch = launch_new();
-    for (char **variable = environ; *variable; variable++)
+    for (char **variable = environ; !lease && *variable; variable++)
         g_ptr_array_add(launch->environment, g_strdup(*variable));
-    g_autofree char *files = g_strdup_printf("%s-%zu", scheduler->settings.files, worker);
-    struct message hello = {MESSAGE_HELLO, MESSAGE_VERSION, (char *)scheduler->settings.workdir, files,
-                            NULL,          launch};
+    g_autofree char *files = scheduler_worker_files(scheduler, worker);
+    struct message hello = {.kind = MESSAGE_HELLO,
+                            .version = MESSAGE_VERSION,
+                            .workdir = (char *)scheduler->settings.workdir,
+                            .files = files,
+                            .lease = (char *)lease,
+                            .launch = launch};
+    state_of(scheduler, worker)->greeted = true;
     scheduler->kind->send(scheduler, worker, &hello);
+}
+
+static void deliver_loss(struct scheduler *scheduler, size_t worker, const char *cause, bool replaced)
+{
+    struct worker_state *state = state_of(scheduler, worker);
+    if (state->gone)
+        return;
+    g_autofree char *files = scheduler_worker_files(scheduler, worker);
+    state->greeted = false;
+    state->gone = !replaced || ++state->generation >= MAX_GENERATIONS;
+    scheduler->settings.receive(
+        scheduler->settings.context, worker,
+        &(struct message){
+            .kind = MESSAGE_LOST, .files = files, .text = (char *)cause, .replaced = !state->gone});
 }
 
 void scheduler_deliver(struct scheduler *scheduler, size_t worker, char *line)
 {
     scoped(message) *message = message_parse(line);
-    if (message)
+    if (!message)
+        scheduler_report_lost(scheduler, worker, "it sent a garbled message", false);
+    else if (message->kind == MESSAGE_LOST)
+        deliver_loss(scheduler, worker, message->text, message->replaced);
+    else if (!state_of(scheduler, worker)->gone)
         scheduler->settings.receive(scheduler->settings.context, worker, message);
-    else
-        scheduler_report_lost(scheduler, worker, "it sent a garbled message");
 }
 
 char *scheduler_messages_path(const struct scheduler *scheduler)
@@ -62,14 +114,18 @@ char *scheduler_messages_path(const struct scheduler *scheduler)
     return g_strdup_printf("%s/%s.messages", scheduler->settings.workdir, scheduler->settings.files);
 }
 
-void scheduler_report_lost(struct scheduler *scheduler, size_t worker, const char *cause)
+char *scheduler_quote_messages(const char *cause, const char *path)
 {
-    g_autofree char *path = scheduler_messages_path(scheduler), *printed = NULL;
+    g_autofree char *printed = NULL;
     size_t length = 0;
     g_file_get_contents(path, &printed, &length, NULL);
-    g_autofree char *text = length ? g_strdup_printf("%s. %s ends with:\n%s", cause, path,
-                                                     g_strchomp(printed + length - MIN(length, MAX_QUOTED)))
-                                   : g_strdup(cause);
-    scheduler->settings.receive(scheduler->settings.context, worker,
-                                &(struct message){.kind = MESSAGE_LOST, .text = text});
+    return length ? g_strdup_printf("%s. %s ends with:\n%s", cause, path,
+                                    g_strchomp(printed + length - MIN(length, MAX_QUOTED)))
+                  : g_strdup(cause);
+}
+
+void scheduler_report_lost(struct scheduler *scheduler, size_t worker, const char *cause, bool replaced)
+{
+    g_autofree char *path = scheduler_messages_path(scheduler), *text = scheduler_quote_messages(cause, path);
+    deliver_loss(scheduler, worker, text, replaced);
 }

@@ -34,11 +34,13 @@ static const char schema[] =
     "CREATE TABLE attempt (folder TEXT UNIQUE, run INTEGER, stage TEXT, member INTEGER, number INTEGER,"
     " key TEXT, recipe TEXT, module TEXT, device TEXT, cores INTEGER, checkpoint TEXT, outcome INTEGER,"
     " host TEXT, started REAL, seconds REAL, peak_memory INTEGER, message TEXT, metrics TEXT, log TEXT,"
-    " log_offset INTEGER, log_length INTEGER, retired INTEGER, id INTEGER PRIMARY KEY);"
+    " log_offset INTEGER, log_length INTEGER, ranks INTEGER, retired INTEGER, id INTEGER PRIMARY KEY);"
     "CREATE INDEX attempt_by_key ON attempt (key, outcome, retired);"
     "CREATE TABLE artifact (attempt INTEGER, position INTEGER, role INTEGER, name TEXT, path TEXT, digest "
     "TEXT,"
     " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
+    "CREATE TABLE job (number INTEGER PRIMARY KEY, name TEXT UNIQUE, run INTEGER, id TEXT, modules TEXT,"
+    " nodes TEXT, state TEXT, reason TEXT, wait REAL, ended INTEGER);"
     "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;"
     "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION);
 

@@ -54,6 +54,33 @@ static char *lock_path(const struct catalog *catalog, int64_t id)
     return g_strdup_printf("%s/runs/%" G_GINT64_FORMAT "/lock", catalog_workdir(catalog), id);
 }
 
+static char *cancel_path(const struct catalog *catalog, int64_t id)
+{
+    return g_strdup_printf("%s/runs/%" G_GINT64_FORMAT "/cancel", catalog_workdir(catalog), id);
+}
+
+bool run_ask_to_cancel(const struct catalog *catalog, int64_t id, GError **error)
+{
+    g_autofree char *path = cancel_path(catalog, id);
+    return g_file_set_contents(path, "", 0, error);
+}
+
+bool run_is_cancelled(const struct catalog *catalog, int64_t id)
+{
+    g_autofree char *path = cancel_path(catalog, id);
+    return access(path, F_OK) == 0;
+}
+
+void run_note_cancelled(struct catalog *catalog, int64_t id)
+{
+    catalog_execute(catalog,
+                    "UPDATE run SET state = 'cancelled' WHERE id = ? AND state IN ('running', 'interrupted')",
+                    "i", id);
+    catalog_execute(
+        catalog, "UPDATE job SET state = 'CANCELLED', reason = NULL, ended = 1 WHERE run = ? AND NOT ended",
+        "i", id);
+}
+
 bool run_is_live(const struct catalog *catalog, int64_t id)
 {
     g_autofree char *path = lock_path(catalog, id);
@@ -171,6 +198,8 @@ bool run_take(struct catalog *catalog, struct run *run, GError **error)
     run->lock = lock_take(path, error);
     if (run->lock < 0)
         return !*error && refuse_live_run(catalog, run, error);
+    g_autofree char *request = cancel_path(catalog, run->id);
+    unlink(request);
     /* Waits for a gc, which either has seen the lock or began before it. */
     catalog_begin_writing(catalog);
     run->leg =

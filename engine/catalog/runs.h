@@ -14,7 +14,7 @@ struct run {
     char *folder;  /* the current one, when it began */
     char *workdir; /* where the work folder was then */
     char **assignments, **forced;
-    char *state; /* running, done, failed or interrupted */
+    char *state; /* running, done, failed, cancelled or interrupted */
     char *message;
     double started, ended;
 
@@ -45,3 +45,10 @@ void run_begin(struct catalog *catalog, const struct run *run, const struct work
 void run_end(struct catalog *catalog, const struct run *run, const char *state, const char *message);
 
 bool run_is_live(const struct catalog *catalog, int64_t id);
+
+/* Its engine may be on another host, so the request is a file. */
+bool run_ask_to_cancel(const struct catalog *catalog, int64_t id, GError **error);
+bool run_is_cancelled(const struct catalog *catalog, int64_t id);
+
+/* Within a transaction, once it has neither an engine nor jobs. One that has finished or failed stays so. */
+void run_note_cancelled(struct catalog *catalog, int64_t id);

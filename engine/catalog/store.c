@@ -285,7 +285,7 @@ static void write_attempt(struct catalog *catalog, const struct attempt *attempt
     sqlite3_stmt *insert =
         catalog_query(catalog,
                       "INSERT OR IGNORE INTO attempt VALUES"
-                      " (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL)",
+                      " (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL)",
                       "");
     catalog_bind_fields(insert, 1, attempt_fields, attempt);
     catalog_step(catalog, insert);

@@ -9,7 +9,7 @@
 #define DEFAULT_WORKDIR "msaflow-work"
 
 static const struct command *const commands[] = {
-    &command_check, &command_plan, &command_run,     &command_resume,  &command_status, &command_results,
+    &command_check, &command_plan, &command_run,     &command_submit, &command_wait, &command_cancel, &command_resume, &command_status, &command_results,
     &command_logs,  &command_runs, &command_inspect, &command_lineage, &command_verify, &command_gc};
 
 static struct options options;
@@ -34,6 +34,7 @@ static const GOptionEntry entries[] = {
      "N"},
     {"yes", 0, 0, G_OPTION_ARG_NONE, &options.yes, "Remove the files (default: only say what would go)",
      NULL},
+    {"scripts", 0, 0, G_OPTION_ARG_NONE, &options.scripts, "Show the scripts of the jobs too", NULL},
     {"json", 0, 0, G_OPTION_ARG_NONE, &options.json, "Print the result as JSON", NULL},
 };
 
@@ -57,7 +58,7 @@ static const struct command *find_command(const char *name, GError **error)
         if (strcmp(names[i] = commands[i]->name, name) == 0)
             return commands[i];
     g_autofree char *suggestion = words_suggest(name, names);
-    if (g_strv_contains(WORDS("submit", "wait", "cancel", "report", "archive", "site", "doctor"), name))
+    if (g_strv_contains(WORDS("report", "archive", "site", "doctor"), name))
         (void)error_invalid(error, "the command '%s' " NOT_AVAILABLE, name);
     else
         (void)error_invalid(error, "unknown command '%s'%s", name, suggestion);
@@ -108,7 +109,7 @@ static bool run_command(const struct command *command, int argc, char **argv, GE
     options.argument = argc > 1 ? argv[1] : NULL;
     default_to_variable(&options.workdir, "MSAFLOW_WORKDIR", DEFAULT_WORKDIR);
     if (command->options & TAKES_SITE)
-        default_to_variable(&options.site, "MSAFLOW_SITE", "local");
+        default_to_variable(&options.site, "MSAFLOW_SITE", NULL);
     return command->run(&options, error) &&
            (fflush(stdout) == 0 || error_system(error, "standard output", "write to it"));
 }

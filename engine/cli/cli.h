@@ -10,7 +10,7 @@ struct options {
     char **assignments, **forced;
     char *site, *workdir, *run, *label;
     char *keep;
-    gboolean json, yes;
+    gboolean json, yes, scripts;
 };
 
 enum option_set {
@@ -22,6 +22,7 @@ enum option_set {
     TAKES_LABEL = 1 << 5,
     TAKES_KEEP = 1 << 6,
     TAKES_YES = 1 << 7,
+    TAKES_SCRIPTS = 1 << 8,
 };
 
 struct command {
@@ -33,8 +34,9 @@ struct command {
     bool (*run)(const struct options *options, GError **error);
 };
 
-extern const struct command command_check, command_plan, command_run, command_resume, command_status,
-    command_results, command_logs, command_runs, command_inspect;
+extern const struct command command_check, command_plan, command_run, command_submit, command_wait,
+    command_cancel, command_resume, command_status, command_results, command_logs, command_runs,
+    command_inspect;
 
 extern const struct command command_lineage, command_verify, command_gc;
 

@@ -97,6 +97,6 @@ void failures_print(const struct workspace *workspace, const json_t *status, con
     const struct run *run = workspace->run;
     if (run->message)
         fprintf(stderr, "\nThe run could not finish: %s\n", run->message);
-    if (strcmp(run->state, "failed") == 0 || strcmp(run->state, "interrupted") == 0)
+    if (!g_strv_contains(WORDS("running", "done"), run->state))
         print_resume_command(run, options->workdir);
 }

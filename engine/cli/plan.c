@@ -2,6 +2,7 @@
 #include "engine/cli/output.h"
 #include "engine/cli/workspace.h"
 #include "engine/run/forecast.h"
+#include "schedulers/slurm/slurm.h"
 #include "workflows/model/units.h"
 
 #include <math.h>
@@ -11,7 +12,42 @@ static double seconds_of(const struct allotment *allotment)
     return allotment->untimed ? (double)NAN : allotment->end - allotment->start;
 }
 
-static void print_json(const struct forecast *forecast)
+static char *script_of(const struct forecast *forecast, const struct allocation *allocation)
+{
+    g_autofree char *folder =
+        g_strconcat(store_workdir(forecast->engine->store), "/runs/RUN/.workers/msaflow-JOB", NULL);
+    return slurm_script(forecast->engine->site, allocation, folder);
+}
+
+static json_t *describe_jobs(const struct forecast *forecast, bool scripts)
+{
+    json_t *jobs = json_array();
+    for (guint i = 0; forecast->supply && i < forecast->supply->allocations->len; i++) {
+        const struct allocation *allocation = forecast->supply->allocations->pdata[i];
+        json_t *modules = json_array();
+        for (size_t j = 0; j < allocation->count; j++)
+            json_array_append_new(modules, json_text(allocation->components[j].module->name));
+        g_autofree char *nodes = allocation_describe(allocation),
+                        *script = scripts ? script_of(forecast, allocation) : NULL;
+        json_array_append_new(jobs, json_pack("{so ss sf so}", "modules", modules, "nodes", nodes, "seconds",
+                                              allocation_seconds(allocation), "script", json_text(script)));
+    }
+    return jobs;
+}
+
+static void print_jobs(const json_t *jobs)
+{
+    size_t i;
+    const json_t *job;
+    json_array_foreach (jobs, i, job) {
+        printf("%sjob %zu: %s, for up to %s%s\n", i ? "" : "\n", i + 1, json_get_text(job, "nodes"),
+               units_time(json_number_value(json_object_get(job, "seconds"))).text,
+               json_array_size(json_object_get(job, "modules")) > 1 ? " (heterogeneous)" : "");
+        printf(*json_get_text(job, "script") ? "\n%s\n" : "%s", json_get_text(job, "script"));
+    }
+}
+
+static void print_json(const struct forecast *forecast, json_t *jobs)
 {
     const struct graph *graph = forecast->engine->graph;
     json_t *stages = json_array();
@@ -33,8 +69,8 @@ static void print_json(const struct forecast *forecast)
                                                 family->counts[TASK_SKIPPED], "provisional", family->guessed,
                                                 "why", json_text(stage->why), "placements", placements));
     }
-    json_auto_t *plan = json_pack("{so so so}", "workflow", json_text(graph->workflow->name), "seconds",
-                                  json_seconds(forecast->seconds), "stages", stages);
+    json_auto_t *plan = json_pack("{so so so sO}", "workflow", json_text(graph->workflow->name), "seconds",
+                                  json_seconds(forecast->seconds), "stages", stages, "jobs", jobs);
     json_print_document(plan);
 }
 
@@ -50,7 +86,7 @@ static void print_allotment(const struct allotment *allotment)
     printf("%s. %s\n", allotment->provisional ? " (provisional)" : "", allotment->reason);
 }
 
-static void print_text(const struct forecast *forecast)
+static void print_text(const struct forecast *forecast, const json_t *jobs)
 {
     const struct graph *graph = forecast->engine->graph;
     int64_t to_run = 0, reused = 0;
@@ -69,6 +105,7 @@ static void print_text(const struct forecast *forecast)
         to_run += family->counts[TASK_DONE] - family->reused;
         reused += family->reused;
     }
+    print_jobs(jobs);
     printf("\n%s to run, %s reused", units_count(to_run).text, units_count(reused).text);
     printf(!to_run                    ? ".\n"
            : isnan(forecast->seconds) ? "; the time is unknown.\n"
@@ -90,19 +127,21 @@ static bool plan(const struct options *options, GError **error)
     scoped(workspace) *workspace = workspace_new();
     scoped(problems) *problems = problems_new();
     if (!workspace_read_new(workspace, options, problems, error) ||
+        !workspace_survey(workspace, false, error) ||
         !workspace_open(workspace, options->workdir, mode_for(workspace->workflow), error))
         return false;
     struct project project = workspace_project(workspace);
     scoped(forecast) *forecast = forecast_make(&project, error);
     if (!forecast || !store_save(workspace->store, error) || !forecast_check_fit(forecast, error))
         return false;
+    json_auto_t *jobs = describe_jobs(forecast, options->scripts);
     if (options->json)
-        print_json(forecast);
+        print_json(forecast, jobs);
     else
-        print_text(forecast);
+        print_text(forecast, jobs);
     return forecast_check_tasks(forecast, error);
 }
 
-const struct command command_plan = {"plan", "FILE",
-                                     "Show what would run, where, why and for how long, and what is reused",
-                                     TAKES_SET | TAKES_SITE | TAKES_WORKDIR | TAKES_FORCE, plan};
+const struct command command_plan = {
+    "plan", "FILE", "Show what would run, where, why and for how long, and what is reused",
+    TAKES_SET | TAKES_SITE | TAKES_WORKDIR | TAKES_FORCE | TAKES_SCRIPTS, plan};

@@ -133,5 +133,5 @@ struct watcher progress_start(struct progress *progress)
     int64_t now = g_get_monotonic_time();
     *progress =
         (struct progress){isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0, 0, now, now};
-    return (struct watcher){note_task, tick, notice, progress};
+    return (struct watcher){.task = note_task, .tick = tick, .notice = notice, .context = progress};
 }

@@ -1,33 +1,45 @@
 /* msaflow run and msaflow resume. */
+#include "engine/cli/run.h"
+
 #include "engine/cli/progress.h"
 #include "engine/cli/summary.h"
+#include "schedulers/slurm/slurm.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
 
-static bool carry_out(struct workspace *workspace, const struct options *options, GError **error)
+static bool carry_out(struct workspace *workspace, const struct options *options,
+                      void (*begun)(const struct run *run, const char *workdir), GError **error)
 {
     struct progress progress;
     struct watcher watcher = progress_start(&progress);
+    watcher.begun = begun;
+    progress.terminal &= !begun;
     struct project project = workspace_project(workspace);
     bool recorded = loop_run(&project, &watcher, error);
     progress_clear(&progress);
-    if (!recorded)
-        return false;
-    g_autofree char *id = g_strdup_printf("%" G_GINT64_FORMAT, workspace->run->id);
-    run_free(workspace->run);
-    workspace->run = run_find(workspace->catalog, id, error);
-    return workspace->run && summary_print(workspace, options, error) &&
-           strcmp(workspace->run->state, "done") == 0;
+    return recorded && summary_print_end(workspace, options, error);
+}
+
+bool run_workflow(const struct options *options, void (*begun)(const struct run *run, const char *workdir),
+                  GError **error)
+{
+    if (!options->site && slurm_is_login_node())
+        return error_invalid(
+            error, "this looks like a login node of a Slurm cluster, where tasks should not run.\n"
+                   "Draft a site file with `msaflow site detect > site.yaml` and give it with --site, "
+                   "or give --site local to use this machine.");
+    scoped(workspace) *workspace = workspace_new();
+    scoped(problems) *problems = problems_new();
+    return workspace_read_new(workspace, options, problems, error) &&
+           workspace_survey(workspace, true, error) &&
+           workspace_open(workspace, options->workdir, CATALOG_CREATE, error) &&
+           carry_out(workspace, options, begun, error);
 }
 
 static bool run(const struct options *options, GError **error)
 {
-    scoped(workspace) *workspace = workspace_new();
-    scoped(problems) *problems = problems_new();
-    return workspace_read_new(workspace, options, problems, error) &&
-           workspace_open(workspace, options->workdir, CATALOG_CREATE, error) &&
-           carry_out(workspace, options, error);
+    return run_workflow(options, NULL, error);
 }
 
 static bool resume(const struct options *options, GError **error)
@@ -44,11 +56,12 @@ static bool resume(const struct options *options, GError **error)
         found->site = strcmp(options->site, "local") == 0 ? NULL : path_absolute(NULL, options->site);
     }
     return workspace_read(workspace, path_show(found->file), problems, error) &&
-           carry_out(workspace, options, error);
+           workspace_survey(workspace, true, error) && carry_out(workspace, options, NULL, error);
 }
 
 const struct command command_run = {"run", "FILE", "Run a workflow, reusing what has not changed",
                                     TAKES_SET | TAKES_SITE | TAKES_WORKDIR | TAKES_FORCE, run};
 
 const struct command command_resume = {
-    "resume", "[RUN]", "Go on with a failed or interrupted run (default: the latest)", TAKES_WORKDIR, resume};
+    "resume", "[RUN]", "Go on with a failed, cancelled or interrupted run (default: the latest)",
+    TAKES_WORKDIR, resume};

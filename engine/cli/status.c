@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define MAX_ENDED_JOBS 10
+
 static void add_counts(struct table *table, const json_t *stage)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -28,6 +30,22 @@ static void add_result(struct table *table, const json_t *stage)
     }
     members_show(text, json_object_get(first, "metrics"), NULL);
     table_add(table, "%s%s", text->str, json_array_size(results) > 1 ? " (and more winners)" : "");
+}
+
+/* Of a long run's jobs, those that are over are of little interest. */
+static void print_jobs(const json_t *jobs)
+{
+    scoped(table) *table = table_new();
+    table_add_row(table, WORDS("JOB", "STATE", "NODES", "WAITS FOR"));
+    size_t i;
+    const json_t *job;
+    json_array_foreach (jobs, i, job)
+        if (!json_is_true(json_object_get(job, "ended")) || i + MAX_ENDED_JOBS >= json_array_size(jobs))
+            table_add_row(table, WORDS(*json_get_text(job, "id") ? json_get_text(job, "id") : "-",
+                                       json_get_text(job, "state"), json_get_text(job, "nodes"),
+                                       json_get_text(job, "reason")));
+    putchar('\n');
+    table_print(table, stdout);
 }
 
 static void print_status(const json_t *status)
@@ -54,6 +72,8 @@ static void print_status(const json_t *status)
         table_end_row(table);
     }
     table_print(table, stdout);
+    if (json_array_size(json_object_get(status, "jobs")))
+        print_jobs(json_object_get(status, "jobs"));
     printf("\nThe latest results are in %s/\n", path_show(json_get_text(status, "results")));
 }
 
@@ -69,6 +89,15 @@ bool summary_print(const struct workspace *workspace, const struct options *opti
     fflush(stdout);
     failures_print(workspace, status, options);
     return true;
+}
+
+bool summary_print_end(struct workspace *workspace, const struct options *options, GError **error)
+{
+    g_autofree char *id = g_strdup_printf("%" G_GINT64_FORMAT, workspace->run->id);
+    run_free(workspace->run);
+    workspace->run = run_find(workspace->catalog, id, error);
+    return workspace->run && summary_print(workspace, options, error) &&
+           strcmp(workspace->run->state, "done") == 0;
 }
 
 static bool status(const struct options *options, GError **error)

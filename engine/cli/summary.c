@@ -37,12 +37,13 @@ static json_t *describe_task(const struct workspace *workspace, sqlite3_stmt *ro
     }
     g_autofree char *folder = attempt ? g_strjoin("/", workdir, attempt->folder, NULL) : NULL;
     json_t *task = json_pack(
-        "{so so so ss sb sb sI so so si sI so so so}", "params", parse_object(column_text(row, PARAMS)),
+        "{so so so ss sb sb sI so so sI sI so so so}", "params", parse_object(column_text(row, PARAMS)),
         "metrics", parse_object(done ? attempt->metrics : NULL), "outputs", outputs, "state",
         shown_state(workspace->run, column_text(row, STATE)), "best", sqlite3_column_int(row, BEST), "reused",
         sqlite3_column_int(row, REUSED), "attempts", (json_int_t)(attempt ? attempt->number : 0), "module",
         json_text(attempt ? attempt->module : NULL), "device", json_text(attempt ? attempt->device : NULL),
-        "ranks", 1, "cores", (json_int_t)(attempt ? attempt->cores : 0), "seconds",
+        "ranks", (json_int_t)(attempt ? attempt->ranks : 1), "cores",
+        (json_int_t)(attempt ? attempt->cores : 0), "seconds",
         json_seconds(attempt && attempt->outcome != OUTCOME_RUNNING ? attempt->seconds : (double)NAN), "host",
         json_text(attempt ? attempt->host : NULL), "folder", json_text(folder));
     if (done)
@@ -148,6 +149,26 @@ static void append_task(void *array, json_t *task, G_GNUC_UNUSED const struct at
     json_array_append(array, task);
 }
 
+static json_t *list_jobs(const struct workspace *workspace)
+{
+    json_t *jobs = json_array();
+    sqlite3_stmt *rows = catalog_query(
+        workspace->catalog,
+        "SELECT id, modules, state, reason, nodes, name, ended FROM job WHERE run = ? ORDER BY number", "i",
+        workspace->run->id);
+    while (catalog_step(workspace->catalog, rows)) {
+        bool ended = sqlite3_column_int(rows, 6),
+             watched = ended || strcmp(workspace->run->state, "running") == 0;
+        json_array_append_new(jobs, json_pack("{so so so so so so sb}", "id", json_text(column_text(rows, 0)),
+                                              "modules", split_words(column_text(rows, 1)), "state",
+                                              json_text(watched ? column_text(rows, 2) : "UNKNOWN"), "reason",
+                                              json_text(watched ? column_text(rows, 3) : NULL), "nodes",
+                                              json_text(column_text(rows, 4)), "name",
+                                              json_text(column_text(rows, 5)), "ended", ended));
+    }
+    return jobs;
+}
+
 json_t *summary_status(const struct workspace *workspace)
 {
     const struct run *run = workspace->run;
@@ -177,7 +198,7 @@ json_t *summary_status(const struct workspace *workspace)
     g_autofree char *results =
         g_strjoin("/", catalog_workdir(workspace->catalog), "results", run->workflow, NULL);
     json_object_set_new(status, "results", json_text(results));
-    json_object_set_new(status, "jobs", json_array());
+    json_object_set_new(status, "jobs", list_jobs(workspace));
     json_object_set_new(status, "stages", stages);
     return status;
 }

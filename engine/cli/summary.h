@@ -27,3 +27,6 @@ json_t *summary_status(const struct workspace *workspace);
 
 /* Prints the stages and where the results are; and on standard error, what failed and how to go on. */
 bool summary_print(const struct workspace *workspace, const struct options *options, GError **error);
+
+/* The same for a run that has just ended. True if it is done. */
+bool summary_print_end(struct workspace *workspace, const struct options *options, GError **error);

@@ -3,6 +3,7 @@
 
 #include "engine/cli/output.h"
 #include "schedulers/scheduler.h"
+#include "schedulers/slurm/slurm.h"
 #include "stages/registry.h"
 #include "workflows/language/language.h"
 #include "workflows/model/files.h"
@@ -59,11 +60,21 @@ bool workspace_read_new(struct workspace *workspace, const struct options *optio
 {
     struct run *run = workspace->run = run_new();
     run->file = path_absolute(NULL, options->argument);
-    run->site = strcmp(options->site, "local") == 0 ? NULL : path_absolute(NULL, options->site);
+    run->site =
+        !options->site || strcmp(options->site, "local") == 0 ? NULL : path_absolute(NULL, options->site);
     run->folder = g_get_current_dir();
     run->assignments = g_strdupv(options->assignments);
     run->forced = g_strdupv(options->forced);
     return workspace_read(workspace, options->argument, problems, error);
+}
+
+bool workspace_survey(struct workspace *workspace, bool needed, GError **error)
+{
+    g_autoptr(GString) notes = g_string_new(NULL);
+    bool good = strcmp(workspace->site->scheduler, "slurm") != 0 ||
+                slurm_survey(workspace->site, needed, notes, error);
+    fputs(notes->str, stderr);
+    return good;
 }
 
 bool workspace_open(struct workspace *workspace, const char *workdir, enum catalog_mode mode, GError **error)

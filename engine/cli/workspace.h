@@ -25,6 +25,9 @@ bool workspace_read_new(struct workspace *workspace, const struct options *optio
 /* Reads the site and workflow of a run that was found. `file` is the workflow's name in messages. */
 bool workspace_read(struct workspace *workspace, const char *file, struct problems *problems, GError **error);
 
+/* Holds the site against what its batch system has. It is `needed` to run tasks, but not to plan them. */
+bool workspace_survey(struct workspace *workspace, bool needed, GError **error);
+
 bool workspace_open(struct workspace *workspace, const char *workdir, enum catalog_mode mode, GError **error);
 
 /* Opens an existing work folder and finds a run in it. */

@@ -69,6 +69,10 @@ static void write_shared_lines(const struct graph *graph, const struct stage *st
                                declaration->method ? declaration->method : "", declaration->version);
     else
         add_line(recipe, recipe->len, "stage", "command", stage->command);
+    for (size_t i = 0; i < stage->part_count; i++) {
+        g_string_append_printf(recipe, "stage ranks=%d\n", stage->parts[i].resources.ranks);
+        add_line(recipe, recipe->len, "stage", "command", stage->parts[i].command);
+    }
     if (stage->setup)
         add_line(recipe, recipe->len, "stage", "setup", stage->setup);
     if (!stage->cache)

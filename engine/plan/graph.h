@@ -24,6 +24,9 @@ struct result {
     struct stored outputs[];
 };
 
+/* A task with this many suspicions gets a node to itself, so that others are not blamed for it. */
+#define TASK_SUSPECT 2
+
 struct task {
     struct family *family;
     uint32_t member;
@@ -31,10 +34,12 @@ struct task {
     uint32_t forerunner; /* under `halving`: its member of the round before, plus 1; or 0 */
     uint8_t state;
     bool reused;
-    bool changed;     /* since the catalog was told */
-    bool provisional; /* in a forecast: its key rests on results that are yet to be made */
-    bool unfit;       /* it failed because no module can hold it */
-    uint8_t stale;    /* attempts whose inputs changed under them */
+    bool changed;       /* since the catalog was told */
+    bool provisional;   /* in a forecast: its key rests on results that are yet to be made */
+    bool unfit;         /* it failed because no module can hold it */
+    uint8_t stale;      /* attempts whose inputs changed under them */
+    uint8_t expiries;   /* attempts that their jobs' time was too short for */
+    uint8_t suspicions; /* workers that died under it */
     int32_t attempts, failures;
     struct digest key;
     const char *module;        /* interned */
@@ -79,6 +84,7 @@ struct family {
     bool changed;        /* since the catalog was told */
     bool listed, scored; /* the catalog has its tasks, and their scores */
     bool published;
+    bool errand; /* of the engine, and not a stage of the workflow */
 };
 
 /* A link, at run time. */
@@ -140,6 +146,12 @@ static inline const char *const *task_values(const struct task *task)
 static inline const char *task_amount(const struct task *task)
 {
     return task_values(task)[task->family->stage->axis_count - 1];
+}
+
+/* Whether it can take the place of any other task of its stage. */
+static inline bool task_is_untroubled(const struct task *task)
+{
+    return !task->expiries && !task->suspicions;
 }
 
 /* The members that a task with these swept values refers to: all of them, whatever their state. */

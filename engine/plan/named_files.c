@@ -188,6 +188,8 @@ struct named_files *named_files_find(const struct stage *stage, const char *fold
     g_autoptr(GHashTable) found = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct finder finder = {stage, written, found, scanned, named->links};
     add_words(&finder, stage->command, folder, true);
+    for (size_t i = 1; i < stage->part_count; i++)
+        add_words(&finder, stage->parts[i].command, folder, true);
     add_words(&finder, stage->setup, folder, false);
     if (stage->command)
         add_input_scripts(&finder);

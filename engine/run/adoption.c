@@ -6,6 +6,7 @@
 #include "workflows/model/files.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct leg {
     int64_t run, number;
@@ -16,8 +17,7 @@ struct leg {
 /* Where a running attempt is. */
 struct claim {
     int64_t run;
-    const char *module; /* interned */
-    struct reservation room;
+    char holds[];
 };
 
 struct adoption {
@@ -39,20 +39,21 @@ void leg_close(struct catalog *catalog, int64_t run, int64_t leg)
     catalog_execute(catalog, "UPDATE leg SET closed = 1 WHERE run = ? AND number = ?", "ii", run, leg);
 }
 
-/* Opens the leg's journals whose names go on with `worker`. */
-static bool add_leg(struct adoption *adoption, struct leg leg, const char *worker, GError **error)
+/* Opens the leg's journals whose names begin so. */
+static bool add_leg(struct adoption *adoption, struct leg leg, const char *files, const char *then,
+                    GError **error)
 {
     leg.journals = g_ptr_array_new_with_free_func((GDestroyNotify)journal_close);
     g_array_append_val(adoption->legs, leg);
-    g_autofree char *files = leg_files(leg.run, leg.number);
-    g_autofree char *start = g_strconcat(catalog_workdir(adoption->catalog), "/", files, "-", worker, NULL);
+    const char *workdir = catalog_workdir(adoption->catalog);
+    g_autofree char *start = g_strconcat(workdir, "/", files, then, NULL);
     g_autofree char *folder = g_path_get_dirname(start);
     g_auto(GStrv) names = folder_list(folder, NULL);
     for (char **name = names; name && *name; name++) {
         g_autofree char *path = path_join(folder, *name);
         if (!g_str_has_prefix(path, start) || !g_str_has_suffix(path, JOURNAL_SUFFIX))
             continue;
-        struct journal *journal = journal_open(path, error);
+        struct journal *journal = journal_open(workdir, path, error);
         if (!journal)
             return false;
         g_ptr_array_add(leg.journals, journal);
@@ -78,7 +79,8 @@ struct adoption *adoption_new(struct catalog *catalog, struct store *store, GErr
     sqlite3_stmt *rows = catalog_query(catalog, "SELECT run, number FROM leg WHERE NOT closed", "");
     while (catalog_step(catalog, rows)) {
         struct leg leg = {.run = sqlite3_column_int64(rows, 0), .number = sqlite3_column_int64(rows, 1)};
-        if (!run_is_live(catalog, leg.run) && !add_leg(adoption, leg, "", error)) {
+        g_autofree char *files = leg_files(leg.run, leg.number);
+        if (!run_is_live(catalog, leg.run) && !add_leg(adoption, leg, files, "-", error)) {
             sqlite3_reset(rows);
             return NULL;
         }
@@ -94,10 +96,10 @@ void adoption_free(struct adoption *adoption)
     g_free(adoption);
 }
 
-bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, size_t worker, GError **error)
+bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, const char *files, GError **error)
 {
-    g_autofree char *name = g_strdup_printf("%zu.", worker);
-    return add_leg(adoption, (struct leg){.run = run, .number = leg, .ours = true}, name, error);
+    return add_leg(adoption, (struct leg){.run = run, .number = leg, .ours = true}, files, JOURNAL_SUFFIX,
+                   error);
 }
 
 static void take(void *context, struct attempt *attempt, const struct launch *launch)
@@ -106,13 +108,10 @@ static void take(void *context, struct attempt *attempt, const struct launch *la
     if (attempt->outcome == OUTCOME_RUNNING) {
         struct digest *key = g_new(struct digest, 1);
         *key = attempt->key;
-        struct claim *claim = g_new(struct claim, 1);
-        *claim = (struct claim){attempt->run,
-                                g_intern_string(attempt->module),
-                                {.node = (int)launch->node,
-                                 .cores = (int)attempt->cores,
-                                 .memory = launch->memory,
-                                 .gpus = (uint64_t)launch->gpus}};
+        size_t size = launch->holds ? strlen(launch->holds) + 1 : 1;
+        struct claim *claim = g_malloc(sizeof *claim + size);
+        claim->run = attempt->run;
+        g_strlcpy(claim->holds, launch->holds ? launch->holds : "", size);
         g_hash_table_replace(adoption->claims, key, claim);
         g_hash_table_replace(adoption->running, key, g_strdup(attempt->folder));
     } else if (g_strcmp0(g_hash_table_lookup(adoption->running, &attempt->key), attempt->folder) == 0) {
@@ -156,22 +155,31 @@ void adoption_occupy(const struct adoption *adoption, struct engine *engine)
     for (guint i = 0; i < engine->adopters->len; i++) {
         const struct claim *claim = claim_of(adoption, engine->adopters->pdata[i]);
         if (claim)
-            capacity_occupy(engine->capacity, claim->module, claim->room);
+            capacity_occupy(engine->capacity, claim->holds);
     }
 }
 
-void adoption_stop(const struct adoption *adoption, const struct engine *engine)
+void adoption_stop(const struct adoption *adoption, int64_t run, const GPtrArray *adopters)
 {
     for (guint i = 0; i < adoption->legs->len; i++) {
         const struct leg *leg = &g_array_index(adoption->legs, struct leg, i);
-        bool wanted = leg->run == engine->run->id;
-        for (guint j = 0; !wanted && j < engine->adopters->len; j++) {
-            const struct claim *claim = claim_of(adoption, engine->adopters->pdata[j]);
+        bool wanted = leg->run == run;
+        for (guint j = 0; !wanted && adopters && j < adopters->len; j++) {
+            const struct claim *claim = claim_of(adoption, adopters->pdata[j]);
             wanted = claim && claim->run == leg->run;
         }
         for (guint j = 0; wanted && j < leg->journals->len; j++)
             journal_stop(leg->journals->pdata[j]);
     }
+}
+
+bool adoption_is_busy(const struct adoption *adoption, int64_t run)
+{
+    for (guint i = 0; i < adoption->legs->len; i++)
+        if (g_array_index(adoption->legs, struct leg, i).run == run &&
+            g_array_index(adoption->legs, struct leg, i).journals->len)
+            return true;
+    return false;
 }
 
 void adoption_write(struct adoption *adoption)

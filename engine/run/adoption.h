@@ -11,7 +11,7 @@ void adoption_free(struct adoption *adoption);
 SCOPED_DEFINE(adoption, adoption_free)
 
 /* Also follows the journal of one of our own workers, which we can no longer reach. */
-bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, size_t worker, GError **error);
+bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, const char *files, GError **error);
 
 /* Adds new records to the store, and says in *news whether there were any. */
 bool adoption_read(struct adoption *adoption, bool *news, GError **error);
@@ -22,8 +22,12 @@ GHashTable *adoption_running(const struct adoption *adoption);
 /* Keeps the engine's other tasks out of the room of the attempts that its adopters wait for. */
 void adoption_occupy(const struct adoption *adoption, struct engine *engine);
 
-/* Asks the orphaned workers to stop that belong to the engine's run, or to one that its adopters wait for. */
-void adoption_stop(const struct adoption *adoption, const struct engine *engine);
+/* Asks the orphaned workers to stop that belong to the run, or to one that these tasks wait for. They may be
+ * NULL. */
+void adoption_stop(const struct adoption *adoption, int64_t run, const GPtrArray *adopters);
+
+/* Whether a worker of the run may write more. */
+bool adoption_is_busy(const struct adoption *adoption, int64_t run);
 
 /* Closes the legs whose journals have been read to their ends. In the transaction that writes the store. */
 void adoption_write(struct adoption *adoption);

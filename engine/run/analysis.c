@@ -65,7 +65,7 @@ static struct analysis *analysis_new(const struct stage *consumer, const struct 
                                      .output_count = 1,
                                      .modules = consumer->modules,
                                      .cache = true};
-    analysis->family = (struct family){.stage = &analysis->stage, .depth = INT_MAX};
+    analysis->family = (struct family){.stage = &analysis->stage, .depth = INT_MAX, .errand = true};
     family_populate(&analysis->family, g_new0(const char *, 1), 1);
     return analysis;
 }
@@ -159,8 +159,11 @@ struct attempt *analysis_run_here(struct engine *engine, struct task *task, cons
 {
     const char *workdir = store_workdir(engine->store);
     struct module here = module_this_machine();
-    struct reservation whole = {.module = &here, .cores = here.cores, .memory = here.memory};
-    scoped(launch) *launch = launch_make(engine, task, &whole, folder, error);
+    struct room room = {.node.module = &here, .name = "here"};
+    struct reservation *whole = g_alloca(sizeof *whole + sizeof *whole->holds);
+    *whole = (struct reservation){.module = &here, .count = 1};
+    *whole->holds = (struct hold){.room = &room, .cores = here.cores, .memory = here.memory, .ranks = 1};
+    scoped(launch) *launch = launch_make(engine, task, whole, folder, error);
     g_autofree char *path = path_join(workdir, folder), *metrics = path_join(path, ATTEMPT_METRICS_FILE),
                     *printed = NULL;
     if (!launch || !folder_make(path, error))

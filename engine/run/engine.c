@@ -8,6 +8,9 @@
 
 /* An input that changes under a task this often is probably changed by the task. */
 #define MAX_STALE 2
+/* A task whose worker has died under it this often is not started again. From half of that on, it runs alone.
+ */
+#define MAX_SUSPICIONS (2 * TASK_SUSPECT)
 /* Reading keeps other engines from writing, so it pauses this often. */
 #define READING_MICROSECONDS 50000
 
@@ -21,7 +24,8 @@ struct engine *engine_new(const struct project *project, bool forecast)
                               .store = project->store,
                               .graph = graph,
                               .binding = binding_new(graph),
-                              .capacity = capacity_new(project->site),
+                              .capacity = project->site->has_jobs ? capacity_new(project->site)
+                                                                  : capacity_of_site(project->site),
                               .forced = (const char *const *)project->run->forced,
                               .leaders = g_hash_table_new(digest_hash, digest_equal),
                               .analyses = analyses_new(),
@@ -228,6 +232,8 @@ static bool examine(struct engine *engine, struct task *task, GError **error)
     task->provisional = engine->binding->unknown;
     if (!task->provisional && is_taken_care_of(engine, task))
         return true;
+    if (task->suspicions >= MAX_SUSPICIONS)
+        return error_fail(error, "it seems to kill its worker: %d died while it ran", task->suspicions);
     bool estimated = true;
     if (stage->declaration && !analysis_estimate(engine, task, &estimated, error))
         return false;
@@ -266,12 +272,19 @@ void engine_dispatch(struct engine *engine, double now,
         struct family *family = engine->queues->pdata[i];
         struct task *task = g_queue_peek_head(&family->ready);
         uint32_t rivals = family->counts[TASK_READY] + family->counts[TASK_RUNNING];
-        struct reservation *reservation = capacity_place(engine->capacity, task, rivals, now);
+        struct reservation *reservation = placement_reserve(engine->capacity, task, rivals, now);
         if (reservation)
             start(context, task, reservation);
         else
             i++;
     }
+}
+
+/* It gets one more attempt, at the start of a job of full length, unless it has had about that. */
+static bool may_outlast(const struct engine *engine, struct task *task, const struct attempt *attempt)
+{
+    return task->expiries++ == 0 &&
+           attempt->seconds < 0.75 * site_module(engine->site, attempt->module)->seconds;
 }
 
 void engine_conclude(struct engine *engine, struct task *task, const struct attempt *attempt)
@@ -285,6 +298,7 @@ void engine_conclude(struct engine *engine, struct task *task, const struct atte
     } else if (attempt->outcome == OUTCOME_CANCELLED) {
         engine_move(engine, task, TASK_WAITING);
     } else if (attempt->outcome == OUTCOME_LOST ||
+               (attempt->outcome == OUTCOME_EXPIRED && may_outlast(engine, task, attempt)) ||
                (attempt->outcome == OUTCOME_STALE && ++task->stale < MAX_STALE) ||
                (attempt->outcome == OUTCOME_FAILED && ++task->failures <= family->stage->retries)) {
         g_free(task->message);

@@ -11,12 +11,15 @@
 #define ANALYSIS_BUDGET (INT64_C(1) << 30)
 /* On the forecast's clock, for a task whose time is unknown. */
 #define NOMINAL_SECONDS 1.0
+#define SUPPLY_SECONDS 0.1
 
 struct player {
     struct forecast *forecast;
     struct engine *engine;
     GQueue running; /* reservations, by their ends */
     double now;
+    double supplied; /* when the jobs were last reviewed */
+    bool granted;    /* or taken back, since then */
     int64_t budget;
 };
 
@@ -85,25 +88,35 @@ static char *explain_rerun(struct engine *engine, const struct task *task)
                       : g_strdup("its last attempt left no intact result");
 }
 
-static void allot(struct player *player, const struct task *task, const struct reservation *reservation)
+static struct allotment *allotment_on(struct player *player, const struct task *task,
+                                      const struct reservation *reservation, const struct module *module)
+{
+    GArray *allotments = player->forecast->stages[task->family->stage->index].allotments;
+    for (guint i = 0; i < allotments->len; i++)
+        if (g_array_index(allotments, struct allotment, i).module == module)
+            return &g_array_index(allotments, struct allotment, i);
+    struct allotment first = {.module = module,
+                              .start = reservation->start,
+                              .reason = placement_explain(player->engine->site, task, reservation)};
+    g_array_append_val(allotments, first);
+    return &g_array_index(allotments, struct allotment, allotments->len - 1);
+}
+
+static void allot(struct player *player, const struct task *task, const struct reservation *reservation,
+                  const struct module *module)
 {
     struct stage_forecast *stage = &player->forecast->stages[task->family->stage->index];
     if (!stage->why)
         stage->why = explain_rerun(player->engine, task);
-    guint i = 0;
-    while (i < stage->allotments->len &&
-           g_array_index(stage->allotments, struct allotment, i).module != reservation->module)
-        i++;
-    if (i == stage->allotments->len) {
-        struct allotment first = {.module = reservation->module,
-                                  .start = reservation->start,
-                                  .reason = placement_explain(player->engine->site, task, reservation)};
-        g_array_append_val(stage->allotments, first);
-    }
-    struct allotment *allotment = &g_array_index(stage->allotments, struct allotment, i);
+    struct allotment *allotment = allotment_on(player, task, reservation, module);
+    int cores = 0;
+    for (const struct hold *hold = reservation->holds; hold < reservation->holds + reservation->count; hold++)
+        if (hold->room->node.module == module) {
+            cores += hold->cores;
+            allotment->cores = MAX(allotment->cores, cores);
+            allotment->memory = MAX(allotment->memory, hold->memory);
+        }
     allotment->tasks++;
-    allotment->cores = MAX(allotment->cores, reservation->cores);
-    allotment->memory = MAX(allotment->memory, reservation->memory);
     allotment->end = MAX(allotment->end, end_of(reservation));
     allotment->untimed |= isnan(reservation->seconds) != 0;
     allotment->provisional |= task->provisional;
@@ -114,13 +127,54 @@ static void allot(struct player *player, const struct task *task, const struct r
 static void start(void *context, struct task *task, struct reservation *reservation)
 {
     struct player *player = context;
-    allot(player, task, reservation);
+    for (const struct hold *hold = reservation->holds; hold < reservation->holds + reservation->count; hold++)
+        if (hold == reservation->holds || hold->room->node.module != hold[-1].room->node.module)
+            allot(player, task, reservation, hold->room->node.module);
     g_queue_push_tail(&reservation->tasks, task);
     GList *before = player->running.tail;
     while (before && end_of(before->data) > end_of(reservation))
         before = before->prev;
     g_queue_insert_after(&player->running, before, reservation);
     engine_move(player->engine, task, TASK_RUNNING);
+}
+
+/* Every job starts at once. */
+static void grant(void *context, struct allocation *allocation)
+{
+    struct player *player = context;
+    allocation->state = ALLOCATION_RUNNING;
+    allocation->arrived = player->now;
+    for (size_t i = 0; i < allocation->count; i++)
+        for (int node = 0; node < allocation->components[i].nodes; node++) {
+            struct site_node granted = allocation_node(allocation, i, 0);
+            capacity_add(player->engine->capacity, &granted);
+        }
+    player->granted = true;
+}
+
+static void take_back(void *context, struct allocation *allocation, size_t component)
+{
+    ((struct player *)context)->granted = true;
+    allocation->state = component ? allocation->state : ALLOCATION_ENDED;
+}
+
+static void dispatch(struct player *player)
+{
+    struct supply *supply = player->forecast->supply;
+    do {
+        engine_dispatch(player->engine, player->now, start, player);
+        player->granted = false;
+        bool idle = player->running.length == 0;
+        if (!supply ||
+            (idle ? !player->engine->queues->len : player->now < player->supplied + SUPPLY_SECONDS))
+            return;
+        player->supplied = player->now;
+        /* An idle job may be in the way, until it is given back. */
+        if (supply_update(supply, player->now) && idle && !player->granted) {
+            player->now++;
+            player->granted = true;
+        }
+    } while (player->granted);
 }
 
 static bool play(struct player *player, GError **error)
@@ -132,7 +186,7 @@ static bool play(struct player *player, GError **error)
             analyse_here(player, first->tasks);
             continue;
         }
-        engine_dispatch(engine, player->now, start, player);
+        dispatch(player);
         if (player->running.length == 0) {
             player->forecast->seconds += player->now;
             return true;
@@ -157,7 +211,7 @@ static struct forecast *make(const struct project *project, bool heed_force, GEr
 {
     scoped(forecast) *forecast = g_new(struct forecast, 1);
     *forecast = (struct forecast){engine_new(project, true),
-                                  g_new0(struct stage_forecast, project->workflow->stage_count), 0};
+                                  g_new0(struct stage_forecast, project->workflow->stage_count), NULL, 0};
     for (size_t i = 0; i < project->workflow->stage_count; i++) {
         forecast->stages[i].allotments = g_array_new(FALSE, FALSE, sizeof(struct allotment));
         g_array_set_clear_func(forecast->stages[i].allotments, allotment_clear);
@@ -165,6 +219,8 @@ static struct forecast *make(const struct project *project, bool heed_force, GEr
     if (!heed_force)
         forecast->engine->forced = NULL;
     struct player player = {.forecast = forecast, .engine = forecast->engine, .budget = ANALYSIS_BUDGET};
+    if (project->site->has_jobs)
+        forecast->supply = supply_new(forecast->engine, (struct supplier){grant, take_back, &player});
     return play(&player, error) ? g_steal_pointer(&forecast) : NULL;
 }
 
@@ -180,6 +236,7 @@ void forecast_free(struct forecast *forecast)
         g_free(forecast->stages[i].why);
     }
     g_free(forecast->stages);
+    g_clear_pointer(&forecast->supply, supply_free);
     engine_free(forecast->engine);
     g_free(forecast);
 }

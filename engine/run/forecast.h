@@ -1,7 +1,7 @@
 /* What a run would do. The engine runs on a clock of its own, and nothing is started but dataset analysis. */
 #pragma once
 
-#include "engine/run/engine.h"
+#include "engine/run/supply.h"
 
 /* The tasks of one stage that would go to one module. */
 struct allotment {
@@ -23,7 +23,8 @@ struct stage_forecast {
 struct forecast {
     struct engine *engine; /* its graph holds the tasks */
     struct stage_forecast *stages;
-    double seconds; /* NAN if unknown */
+    struct supply *supply; /* holds the jobs; NULL on a site without */
+    double seconds;        /* NAN if unknown */
 };
 
 struct forecast *forecast_make(const struct project *project, GError **error);

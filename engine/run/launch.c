@@ -1,10 +1,12 @@
-/* Builds commands and environments. Users' values travel in variables and arguments, never as code. */
+/* Builds commands and environments. */
 #include "engine/run/launch.h"
 
 #include "engine/plan/named_files.h"
 #include "engine/run/analysis.h"
+#include "engine/run/script.h"
+#include "schedulers/ranks/world.h"
+#include "workflows/model/arena.h"
 #include "workflows/model/files.h"
-#include "workflows/model/program.h"
 
 #include <inttypes.h>
 
@@ -24,8 +26,11 @@ static struct attempt *make_attempt(struct engine *engine, const struct task *ta
     attempt->key = binding->key;
     attempt->recipe = g_strdup(binding->recipe->str);
     attempt->module = g_strdup(reservation->module->name);
-    attempt->device = g_strdup(stage->command && reservation->gpus ? "cuda" : "cpu");
-    attempt->cores = reservation->cores;
+    attempt->device = g_strdup(stage->command && reservation->holds->gpus ? "cuda" : "cpu");
+    for (size_t i = 0; i < reservation->count; i++) {
+        attempt->cores += reservation->holds[i].cores;
+        attempt->ranks += reservation->holds[i].ranks;
+    }
     attempt->checkpoint = store_checkpoint(binding->key);
     for (guint i = 0; i < binding->inputs->len; i++)
         artifacts_add(attempt->inputs, &g_array_index(binding->inputs, struct artifact, i));
@@ -39,33 +44,14 @@ static struct attempt *make_attempt(struct engine *engine, const struct task *ta
     return attempt;
 }
 
-/* On this machine, the GPUs are those that the caller can see. */
-static char *visible_gpus(const struct reservation *reservation)
-{
-    const char *inherited =
-        reservation->gpus && !reservation->module->hosts[0] ? g_getenv("CUDA_VISIBLE_DEVICES") : NULL;
-    g_auto(GStrv) names = g_strsplit(inherited ? inherited : "", ",", -1);
-    GString *text = g_string_new("CUDA_VISIBLE_DEVICES=");
-    for (uint64_t rest = reservation->gpus; rest; rest &= rest - 1) {
-        guint index = (guint)__builtin_ctzll(rest);
-        if (index < g_strv_length(names))
-            g_string_append(text, names[index]);
-        else
-            g_string_append_printf(text, "%u", index);
-        g_string_append(text, rest & (rest - 1) ? "," : "");
-    }
-    return g_string_free(text, FALSE);
-}
-
 static void add_standard_variables(GPtrArray *environment, const struct attempt *attempt,
                                    const struct reservation *reservation)
 {
     add_formatted(environment, "MSAFLOW_MODULE=%s", attempt->module);
     add_formatted(environment, "MSAFLOW_DEVICE=%s", attempt->device);
     add_formatted(environment, "MSAFLOW_ATTEMPT=%" PRId64, attempt->number);
-    add_formatted(environment, "MSAFLOW_CORES=%d", reservation->cores);
-    add_formatted(environment, "OMP_NUM_THREADS=%d", reservation->cores);
-    g_ptr_array_add(environment, visible_gpus(reservation));
+    add_formatted(environment, "MSAFLOW_CORES=%d", reservation->holds->cores);
+    add_formatted(environment, "OMP_NUM_THREADS=%d", reservation->holds->cores);
 }
 
 static void add_own_variables(GPtrArray *environment, const struct stage *stage,
@@ -86,11 +72,11 @@ static void add_builtin(GPtrArray *command, struct engine *engine, const struct 
                         const struct reservation *reservation)
 {
     const struct stage *stage = task->family->stage;
-    g_ptr_array_add(command, program_path("stage"));
+    g_ptr_array_add(command, module_program(reservation->module, "stage"));
     g_ptr_array_add(command, g_strdup(stage->declaration->name));
     if (stage->declaration->method)
         add_formatted(command, "--method=%s", stage->declaration->method);
-    add_formatted(command, "--memory=%" PRId64, reservation->memory);
+    add_formatted(command, "--memory=%" PRId64, reservation->holds->memory);
     for (size_t i = 0; i < stage->in.count; i++) {
         const struct bound *input = &g_array_index(engine->binding->in, struct bound, i);
         g_autofree char *converted = analysis_converted(engine, task, i);
@@ -103,41 +89,40 @@ static void add_builtin(GPtrArray *command, struct engine *engine, const struct 
                       g_array_index(engine->binding->with, struct bound, i).text);
 }
 
-static void append_quoted(GString *script, const char *before, const char *text, const char *after)
+static bool add_world(GPtrArray *command, const struct engine *engine, const struct stage *stage,
+                      const struct reservation *reservation, const char *folder, GError **error)
 {
-    g_autofree char *quoted = text ? g_shell_quote(text) : NULL;
-    if (quoted)
-        g_string_append_printf(script, "%s%s%s", before, quoted, after);
-}
-
-/* The script is one line, and each of the user's parts is evaluated apart, so that bash's messages count
- * lines as the user does, and an open quote in one part cannot swallow the next. */
-static char *script_with_setup(const struct engine *engine, const struct stage *stage,
-                               const struct module *module, const char *folder, const GPtrArray *builtin)
-{
-    GString *script = g_string_new("set +u; ");
-    append_quoted(script, "cd ", engine->graph->workflow->folder, "; ");
-    append_quoted(script, "eval ", module->setup, "; ");
-    append_quoted(script, "eval ", stage->setup, "; ");
-    append_quoted(script, "cd ", folder, "; set -euo pipefail; ");
-    append_quoted(script, "eval ", stage->command, "");
-    for (guint i = 0; i < builtin->len; i++)
-        append_quoted(script, i ? " " : "exec ", builtin->pdata[i], "");
-    return g_string_free(script, FALSE);
-}
-
-/* Takes over the script. Without --norc, bash reads ~/.bashrc when it believes that ssh started it. */
-static bool use_shell(GPtrArray *command, char *script, const char *name, GError **error)
-{
-    static const char *bash;
-    bash = bash ? bash : g_find_program_in_path("bash");
-    const char *const words[] = {bash, "--norc", "-euo", "pipefail", "-c"};
-    g_ptr_array_set_size(command, 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-        g_ptr_array_add(command, g_strdup(words[i]));
-    g_ptr_array_add(command, script);
-    g_ptr_array_add(command, g_strdup(name));
-    return bash || error_fail(error, "cannot find bash on the PATH");
+    const struct allocation *allocation = reservation->holds->room->node.allocation;
+    g_autoptr(GPtrArray) shell = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GArray) squads = g_array_new(FALSE, FALSE, sizeof(struct squad));
+    bool bound = true;
+    for (const struct hold *hold = reservation->holds; hold < reservation->holds + reservation->count;
+         hold++) {
+        const struct site_node *node = &hold->room->node;
+        const struct part *part = &stage->parts[hold->part];
+        struct squad squad = {node->module->name,
+                              arena_keep(texts, module_program(node->module, "ranks")),
+                              node->host ? node->host : "",
+                              allocation ? allocation->components[node->component].group : -1,
+                              (int)hold->part,
+                              hold->ranks,
+                              MAX(part->resources.cores, 1),
+                              hold->gpus,
+                              arena_keep(texts, script_of_command(engine, stage, node->module, part->command,
+                                                                  hold->gpus, folder))};
+        g_array_append_val(squads, squad);
+        bound &= hold->cores == node->cores;
+    }
+    if (!script_use(shell, g_strdup(""), stage, error))
+        return false;
+    g_ptr_array_add(shell, NULL);
+    g_ptr_array_add(command, module_program(reservation->module, "ranks"));
+    g_ptr_array_add(command, g_strdup("lead"));
+    world_write(&(struct world){allocation ? allocation->id : "", allocation ? engine->site->mpi : "", bound,
+                                squads, (char **)shell->pdata},
+                command);
+    return true;
 }
 
 struct launch *launch_make(struct engine *engine, const struct task *task,
@@ -147,9 +132,8 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
     g_autofree char *path = path_join(store_workdir(engine->store), folder);
     scoped(launch) *launch = launch_new();
     launch->slot = reservation->slot;
-    launch->node = reservation->node;
-    launch->memory = reservation->memory;
-    launch->gpus = (int64_t)reservation->gpus;
+    launch->holds = reservation_describe(reservation);
+    launch->gpus = stage->parts ? -1 : (int64_t)reservation->holds->gpus;
     launch->time_limit = stage->resources.seconds;
     struct attempt *attempt = make_attempt(engine, task, reservation, folder);
     g_ptr_array_add(launch->attempts, attempt);
@@ -161,9 +145,14 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
     else
         add_builtin(launch->command, engine, task, reservation);
 
-    char *script = stage->setup || reservation->module->setup
-                       ? script_with_setup(engine, stage, reservation->module, path, launch->command)
-                       : g_strdup(stage->command);
-    return !script || use_shell(launch->command, script, stage->name, error) ? g_steal_pointer(&launch)
-                                                                             : NULL;
+    if (stage->parts && !add_world(launch->command, engine, stage, reservation, path, error))
+        return NULL;
+
+    /* The setup may be what puts mpirun on the PATH, but srun is always there. */
+    char *script = !launch->command->len ? script_of_command(engine, stage, reservation->module,
+                                                             stage->command, launch->gpus, path)
+                   : stage->parts && engine->site->has_jobs
+                       ? NULL
+                       : script_of_program(engine, stage, reservation->module, launch->command, path);
+    return !script || script_use(launch->command, script, stage, error) ? g_steal_pointer(&launch) : NULL;
 }

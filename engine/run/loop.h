@@ -10,6 +10,8 @@ struct watcher {
     void (*tick)(void *context, const struct graph *graph); /* several times a second */
     void (*notice)(void *context, const char *text);
     void *context;
+    /* Called once the catalog has the run; or NULL. */
+    void (*begun)(const struct run *run, const char *workdir);
 };
 
 /* Starts project->run, or resumes it if it has an id, and returns when it has ended. A run whose tasks fail

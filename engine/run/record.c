@@ -122,6 +122,38 @@ static void write_stage(struct engine *engine, struct family *family)
     family->changed = false;
 }
 
+static void write_job(struct engine *engine, struct allocation *allocation)
+{
+    g_autoptr(GString) modules = g_string_new(NULL);
+    for (size_t i = 0; i < allocation->count; i++)
+        g_string_append_printf(modules, "%s%s", i ? " " : "", allocation->components[i].module->name);
+    g_autofree char *nodes = allocation_describe(allocation);
+    bool ended = allocation->state == ALLOCATION_ENDED,
+         ran = allocation->arrived != 0 && !allocation->resident;
+    bool outdated = !allocation->status ||
+                    (ended && g_strv_contains((const char *[]){"PENDING", "RUNNING", "UNKNOWN", NULL},
+                                              allocation->status));
+    catalog_execute(
+        engine->catalog,
+        "REPLACE INTO job VALUES ((SELECT number FROM job WHERE name = ?1), ?1, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "titttttfi", allocation->name, engine->run->id, allocation->id, modules->str, nodes,
+        !outdated ? allocation->status
+        : ended   ? "ENDED"
+                  : "SUBMITTING",
+        ended ? NULL : allocation->reason, ran ? allocation->arrived - allocation->submitted : (double)NAN,
+        (int64_t)ended);
+    allocation->changed = false;
+}
+
+static struct allocation *changed_job(const struct record *record)
+{
+    const GPtrArray *all = record->supply ? record->supply->allocations : NULL;
+    for (guint i = 0; all && i < all->len; i++)
+        if (((struct allocation *)all->pdata[i])->changed)
+            return all->pdata[i];
+    return NULL;
+}
+
 static void write_changes(struct record *record)
 {
     struct engine *engine = record->engine;
@@ -131,6 +163,8 @@ static void write_changes(struct record *record)
     record->begun = true;
     store_write(engine->store);
     adoption_write(record->adoption);
+    for (struct allocation *job; (job = changed_job(record));)
+        write_job(engine, job);
     for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
          family++)
         if (family->changed)
@@ -143,7 +177,8 @@ static void write_changes(struct record *record)
 
 bool record_has_changes(const struct record *record)
 {
-    return record->engine->changed->len > 0 || store_has_changes(record->engine->store);
+    return record->engine->changed->len > 0 || store_has_changes(record->engine->store) ||
+           changed_job(record);
 }
 
 bool record_save(struct record *record, GError **error)
@@ -167,8 +202,8 @@ bool record_end(struct record *record, struct ending ending, GError **error)
     bool done = !trouble;
     for (size_t i = 0; i < engine->graph->workflow->stage_count; i++)
         done &= engine->graph->families[i].complete && !engine->graph->families[i].message;
-    const char *state = ending.stopped ? "interrupted" : "failed";
-    run_end(engine->catalog, engine->run, done ? "done" : state, trouble || done ? trouble : ending.loss);
+    run_end(engine->catalog, engine->run, done ? "done" : ending.state,
+            trouble || done ? trouble : ending.loss);
     if (ending.tidy)
         leg_close(engine->catalog, engine->run->id, engine->run->leg);
     return catalog_commit(engine->catalog, error);

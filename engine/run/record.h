@@ -3,12 +3,13 @@
 #pragma once
 
 #include "engine/run/adoption.h"
-#include "engine/run/engine.h"
+#include "engine/run/supply.h"
 
 struct record {
     struct engine *engine;
     struct adoption *adoption;
-    bool begun; /* the catalog has this leg, as it must before any worker starts */
+    struct supply *supply; /* or NULL */
+    bool begun;            /* the catalog has this leg, as it must before any worker starts */
 };
 
 bool record_has_changes(const struct record *record);
@@ -17,7 +18,7 @@ bool record_has_changes(const struct record *record);
 bool record_save(struct record *record, GError **error);
 
 struct ending {
-    bool stopped;
+    const char *state;   /* unless all is done */
     bool tidy;           /* no worker's journal holds more than the store */
     const char *trouble; /* what kept the engine from going on, or NULL */
     const char *loss;    /* of a worker, or NULL */

@@ -1,7 +1,6 @@
 /* The local scheduler: each module's worker is a child process, started when the module first has work. */
 #include "schedulers/channel.h"
 #include "schedulers/scheduler.h"
-#include "workflows/model/program.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -23,11 +22,12 @@ static bool local_acquire(struct scheduler *scheduler, size_t worker, GError **e
     }
     if (local->workers[worker])
         return true;
-    g_autofree char *program = program_path("worker"), *messages = scheduler_messages_path(scheduler);
+    g_autofree char *program = module_program(site_worker_module(scheduler->settings.site, worker), "worker"),
+                    *messages = scheduler_messages_path(scheduler);
     local->workers[worker] = channel_spawn((const char *[]){program, NULL}, environ, messages, error);
     if (!local->workers[worker])
         return false;
-    scheduler_greet(scheduler, worker);
+    scheduler_greet(scheduler, worker, NULL);
     return true;
 }
 
@@ -54,7 +54,7 @@ static void local_wait(struct scheduler *scheduler, double seconds)
             scheduler_deliver(scheduler, i, line);
         if (!open) {
             channel_close(g_steal_pointer(&local->workers[i]), PATIENCE);
-            scheduler_report_lost(scheduler, i, "its process ended");
+            scheduler_report_lost(scheduler, i, "its process ended", true);
         }
     }
 }
@@ -69,5 +69,11 @@ static void local_close(struct scheduler *scheduler)
 }
 
 const struct scheduler_kind scheduler_local = {
-    "local", sizeof(struct local), local_acquire, local_send, local_wait, scheduler_real_time, local_close,
+    .name = "local",
+    .size = sizeof(struct local),
+    .acquire = local_acquire,
+    .send = local_send,
+    .wait = local_wait,
+    .now = scheduler_real_time,
+    .close = local_close,
 };

@@ -1,8 +1,8 @@
-/* msaflow-mpi HOST...: carries lines between the engine and workers, over MPI.
+/* msaflow-mpi HOST PROGRAM...: carries lines between the engine and workers, over MPI.
  *
  *   engine <-socket-> bridge <-MPI-> relay <-socket-> worker
  *
- * The engine starts this program as the bridge, which spawns it again as one relay for each HOST (an empty
+ * The engine starts this program as the bridge, which spawns each HOST's own copy as a relay (an empty
  * one is this machine). A relay starts the ordinary worker, whose tasks thus go on whatever happens to MPI. A
  * spawning parent is never told that a child has died, so both sides send heartbeats. */
 #include "schedulers/channel.h"
@@ -36,7 +36,7 @@ struct peer {
 struct carrier {
     MPI_Comm others;
     struct peer *peers;
-    int count;
+    int count, replacements;
     bool bridge;
     struct channel *channel; /* to the engine, or to the worker */
 };
@@ -49,17 +49,16 @@ static void give_up_starting(G_GNUC_UNUSED int number)
     _exit(ERROR_FAILED);
 }
 
-static MPI_Comm spawn_relays(int count, char **hosts)
+static MPI_Comm spawn_relays(int count, char **pairs)
 {
-    g_autofree char *program = program_path("mpi");
     g_autofree char **programs = g_new(char *, (size_t)count);
     g_autofree int *sizes = g_new(int, (size_t)count);
     g_autofree MPI_Info *places = g_new(MPI_Info, (size_t)count);
-    for (int i = 0; i < count; i++) {
-        programs[i] = program;
+    for (int i = 0; i < count; i++, pairs += 2) {
+        programs[i] = pairs[1];
         sizes[i] = 1;
         MPI_Info_create(&places[i]);
-        MPI_Info_set(places[i], "host", *hosts[i] ? hosts[i] : "localhost");
+        MPI_Info_set(places[i], "host", *pairs[0] ? pairs[0] : "localhost");
     }
     MPI_Comm relays;
     MPI_Comm_spawn_multiple(count, programs, MPI_ARGVS_NULL, sizes, places, 0, MPI_COMM_SELF, &relays,
@@ -138,10 +137,28 @@ static bool read_channel(struct carrier *carrier, long *nap)
     return open;
 }
 
+static struct channel *start_worker(GError **error)
+{
+    g_autofree char *worker = program_path("worker");
+    return channel_spawn((const char *[]){worker, NULL}, environ, "/dev/null", error);
+}
+
+/* The new one ignores all that was meant for the old, until it is greeted. */
+static bool replace_worker(struct carrier *carrier)
+{
+    if (carrier->bridge || ++carrier->replacements >= MAX_GENERATIONS)
+        return false;
+    channel_close(carrier->channel, 1);
+    carrier->channel = start_worker(NULL);
+    message_format(&(struct message){.kind = MESSAGE_LOST, .text = "its process ended", .replaced = carrier->channel != NULL},
+                   carrier->peers[0].waiting);
+    return carrier->channel;
+}
+
 static void carry(struct carrier *carrier)
 {
     long nap = 0;
-    while (read_channel(carrier, &nap) && (carrier->bridge || !carrier->peers[0].gone)) {
+    while ((read_channel(carrier, &nap) || replace_worker(carrier)) && (carrier->bridge || !carrier->peers[0].gone)) {
         int64_t now = g_get_monotonic_time();
         while (receive(carrier, now))
             nap = 0;
@@ -174,14 +191,13 @@ int main(int argc, char **argv)
     signal(SIGALRM, give_up_starting);
     alarm(START_SECONDS);
     MPI_Init(NULL, NULL);
-    struct carrier carrier = {.count = engine ? argc - 1 : 1, .bridge = engine, .channel = engine};
+    struct carrier carrier = {.count = engine ? (argc - 1) / 2 : 1, .bridge = engine, .channel = engine};
     g_autoptr(GError) error = NULL;
     if (engine) {
         carrier.others = spawn_relays(carrier.count, argv + 1);
     } else {
         MPI_Comm_get_parent(&carrier.others);
-        g_autofree char *worker = program_path("worker");
-        carrier.channel = channel_spawn((const char *[]){worker, NULL}, environ, "/dev/null", &error);
+        carrier.channel = start_worker(&error);
     }
     alarm(0);
     signal(SIGALRM, SIG_DFL);

@@ -2,6 +2,7 @@
  * engine links no MPI and outlives its failures. Each line between them begins with a worker's number and a
  * space. */
 #include "schedulers/channel.h"
+#include "schedulers/environment.h"
 #include "schedulers/scheduler.h"
 #include "workflows/model/program.h"
 
@@ -25,18 +26,6 @@ static char **set_defaults(char **environment, const char *const *pairs)
     return environment;
 }
 
-/* Inside a job, Open MPI would take the bridge for one of the job's ranks, and its nodes for our hosts. */
-static char **environment_outside_jobs(void)
-{
-    g_autoptr(GRegex) of_job = g_regex_new("^(SLURM_(?!CONF=)|PMI_|PMIX_(?!MCA_))", 0, 0, NULL);
-    GPtrArray *kept = g_ptr_array_new();
-    for (char **variable = environ; *variable; variable++)
-        if (!g_regex_match(of_job, *variable, 0, NULL))
-            g_ptr_array_add(kept, g_strdup(*variable));
-    g_ptr_array_add(kept, NULL);
-    return (char **)g_ptr_array_free(kept, FALSE);
-}
-
 static char **bridge_environment(bool one_machine)
 {
     /* clang-format off */
@@ -54,33 +43,36 @@ static char **bridge_environment(bool one_machine)
         "OMPI_MCA_plm", "isolated", /* needs no ssh */
         NULL};
     /* clang-format on */
-    char **environment = set_defaults(environment_outside_jobs(), everywhere);
+    char **environment = set_defaults(environment_outside_job(NULL), everywhere);
     return one_machine ? set_defaults(environment, here) : environment;
 }
 
 /* Open MPI hangs when one parent spawns again and again, so the first need starts every worker. */
-static bool mpi_acquire(struct scheduler *scheduler, G_GNUC_UNUSED size_t worker, GError **error)
+static bool mpi_acquire(struct scheduler *scheduler, size_t worker, GError **error)
 {
     struct mpi *mpi = (struct mpi *)scheduler;
+    if (mpi->started && !scheduler_has_worker(scheduler, worker))
+        scheduler_greet(scheduler, worker, NULL);
     if (mpi->started)
         return true;
     const struct site *site = scheduler->settings.site;
-    g_autofree char *program = program_path("mpi"), *messages = scheduler_messages_path(scheduler);
-    g_autofree const char **command = g_new0(const char *, site->worker_count + 2);
-    command[0] = program;
+    g_autofree char *messages = scheduler_messages_path(scheduler);
+    g_auto(GStrv) command = g_new0(char *, 2 * site->worker_count + 2);
+    command[0] = program_path("mpi");
     bool one_machine = true;
     for (size_t i = 0; i < site->worker_count; i++) {
         const struct module *module = site_worker_module(site, i);
         const char *host = module->hosts[i - module->first_worker];
         bool here = !host || strcmp(host, "localhost") == 0 || strcmp(host, g_get_host_name()) == 0;
-        command[i + 1] = here ? "" : host;
+        command[2 * i + 1] = g_strdup(here ? "" : host);
+        command[2 * i + 2] = module_program(module, "mpi");
         one_machine &= here;
     }
     g_auto(GStrv) environment = bridge_environment(one_machine);
-    mpi->bridge = channel_spawn(command, environment, messages, error);
+    mpi->bridge = channel_spawn((const char *const *)command, environment, messages, error);
     mpi->started = mpi->bridge;
     for (size_t i = 0; mpi->started && i < site->worker_count; i++)
-        scheduler_greet(scheduler, i);
+        scheduler_greet(scheduler, i, NULL);
     return mpi->started;
 }
 
@@ -110,7 +102,7 @@ static void mpi_wait(struct scheduler *scheduler, double seconds)
         return;
     channel_close(g_steal_pointer(&mpi->bridge), PATIENCE);
     for (size_t i = 0; i < scheduler->settings.site->worker_count; i++)
-        scheduler_report_lost(scheduler, i, "MPI failed");
+        scheduler_report_lost(scheduler, i, "MPI failed", false);
 }
 
 static void mpi_close(struct scheduler *scheduler)
@@ -121,5 +113,11 @@ static void mpi_close(struct scheduler *scheduler)
 }
 
 const struct scheduler_kind scheduler_mpi = {
-    "mpi", sizeof(struct mpi), mpi_acquire, mpi_send, mpi_wait, scheduler_real_time, mpi_close,
+    .name = "mpi",
+    .size = sizeof(struct mpi),
+    .acquire = mpi_acquire,
+    .send = mpi_send,
+    .wait = mpi_wait,
+    .now = scheduler_real_time,
+    .close = mpi_close,
 };

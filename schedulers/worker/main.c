@@ -2,24 +2,35 @@
  * engine. Without an engine it finishes what is running, and leaves. */
 #include "schedulers/channel.h"
 #include "schedulers/journal.h"
+#include "schedulers/worker/offspring.h"
 #include "schedulers/worker/slot.h"
+#include "workflows/model/files.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* How often a worker without an engine looks for a request to stop. */
 #define ORPHAN_MICROSECONDS 250000
+/* Likewise for its lease. */
+#define LEASE_MICROSECONDS 3000000
+/* Slurm ends a job with SIGCONT to all of its processes, and then SIGTERM. What a task makes of the second is
+ * no result, so no task ends for this long after the first. */
+#define WARNING_MICROSECONDS 1000000
 
 enum { POLL_ENGINE, POLL_SIGNALS, POLL_RECORDER, POLL_SLOTS };
 
 struct worker {
     struct channel *engine;
-    bool connected, stopping, dismissed;
+    bool connected, stopping, dismissed, orphaned;
     struct message *hello;
-    char *journal;
+    char *journal, *lease;
+    int64_t checked, beaten; /* when the lease was looked at, and the journal given a sign of life */
     struct post post;
     GPtrArray *slots;
     int signals;
@@ -29,7 +40,7 @@ static void stop(struct worker *worker, enum outcome outcome, const char *messag
 {
     worker->stopping = true;
     for (guint i = 0; i < worker->slots->len; i++)
-        slot_terminate(worker->slots->pdata[i], outcome, message);
+        slot_stop(worker->slots->pdata[i], &worker->post, outcome, message);
 }
 
 static void queue_launch(struct worker *worker, struct launch *launch)
@@ -54,13 +65,22 @@ static void take_messages(struct worker *worker)
     }
 }
 
+static void dismiss(struct worker *worker, const char *message)
+{
+    /* The engine must not place anything more here. It finds the rest in the journal. */
+    if (!worker->dismissed)
+        message_format(&(struct message){.kind = MESSAGE_LOST, .text = (char *)message}, worker->post.news);
+    worker->dismissed = worker->post.pressing = true;
+    stop(worker, OUTCOME_LOST, message);
+}
+
 static void take_signals(struct worker *worker)
 {
-    struct signalfd_siginfo signal;
-    if (read(worker->signals, &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD) {
-        stop(worker, OUTCOME_LOST, "its worker was told to end");
-        worker->dismissed = true;
-    }
+    for (struct signalfd_siginfo signal; read(worker->signals, &signal, sizeof signal) > 0;)
+        if (signal.ssi_signo == SIGCONT && worker->lease)
+            worker->post.warned = g_get_monotonic_time() + WARNING_MICROSECONDS;
+        else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)
+            dismiss(worker, worker->lease ? "its job was ended" : "it was told to end");
     int status;
     struct rusage usage;
     for (pid_t child; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;)
@@ -120,24 +140,55 @@ static void wait_for_events(struct worker *worker, int64_t microseconds)
         worker->connected = channel_fill(worker->engine);
 }
 
+static void heed_lease(struct worker *worker, int64_t now)
+{
+    if (now - worker->checked < LEASE_MICROSECONDS)
+        return;
+    worker->checked = now;
+    if (access(worker->lease, F_OK) != 0 && errno == ENOENT)
+        dismiss(worker, "its job is over");
+    if (now - worker->beaten > BEAT_SECONDS * G_USEC_PER_SEC &&
+        descriptor_write(worker->post.journal, "\n", 1))
+        worker->beaten = now;
+}
+
+/* Tells the next engine, through the relay, that the journal has all that this worker will ever start. */
+static void become_orphan(struct worker *worker)
+{
+    worker->orphaned = true;
+    if (worker->lease)
+        fdatasync(worker->post.journal);
+    shutdown(worker->engine->descriptor, SHUT_RDWR);
+}
+
 static void serve(struct worker *worker)
 {
     for (;;) {
         take_messages(worker);
+        if (!worker->connected && !worker->orphaned)
+            become_orphan(worker);
         if (!worker->connected && !worker->stopping && journal_is_stopped(worker->journal))
             stop(worker, OUTCOME_CANCELLED, "the run was stopped");
+        if (worker->lease)
+            heed_lease(worker, g_get_monotonic_time());
         bool busy;
         int64_t now = g_get_monotonic_time(), due = advance_slots(worker, now, &busy);
-        if (!busy && (!worker->connected || worker->dismissed))
+        if (!busy && (!worker->connected || (worker->dismissed && !worker->post.pressing)))
             return;
-        wait_for_events(worker, CLAMP(due - now, 0, worker->connected ? INT64_MAX : ORPHAN_MICROSECONDS));
+        int64_t most = worker->dismissed && !busy ? 0
+                       : !worker->connected       ? ORPHAN_MICROSECONDS
+                       : worker->lease            ? LEASE_MICROSECONDS
+                                                  : INT64_MAX;
+        wait_for_events(worker, CLAMP(due - now, 0, most));
     }
 }
 
 static bool greet(struct worker *worker, GError **error)
 {
     char *line;
-    while (!(line = channel_line(worker->engine))) {
+    while (!(line = channel_line(worker->engine)) || !g_str_has_prefix(line, "hello")) {
+        if (line)
+            continue;
         poll(&(struct pollfd){.fd = worker->engine->descriptor, .events = POLLIN}, 1, -1);
         if (!channel_fill(worker->engine))
             return error_fail(error, "msaflow-worker: is started by msaflow, which has gone");
@@ -149,10 +200,13 @@ static bool greet(struct worker *worker, GError **error)
         return error_fail(error, "%s: the host %s cannot write to it; all hosts must share the work folder",
                           hello->workdir, g_get_host_name());
     worker->journal = g_strconcat(hello->workdir, "/", hello->files, JOURNAL_SUFFIX, NULL);
+    worker->lease = hello->lease ? path_join(hello->workdir, hello->lease) : NULL;
+    for (char **variable = environ; hello->lease && *variable; variable++)
+        g_ptr_array_add(hello->launch->environment, g_strdup(*variable));
     worker->post = (struct post){.workdir = hello->workdir,
                                  .files = hello->files,
                                  .environment = hello->launch->environment,
-                                 .journal = journal_create(worker->journal, error)};
+                                 .journal = journal_create(worker->journal, hello->lease, error)};
     return worker->post.journal >= 0;
 }
 
@@ -163,6 +217,7 @@ static int watch_signals(void)
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGCONT);
     /* Tasks would inherit a signal that our caller ignores, and an ignored SIGCHLD loses their statuses. */
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL);
@@ -191,12 +246,16 @@ int main(void)
     worker.slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free);
     worker.post.news = g_string_new(NULL);
     worker.post.recorder = recorder_start(worker.post.workdir, worker.post.journal);
+    /* What tasks leave behind becomes ours, and ends with us. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     serve(&worker);
+    offspring_end_all();
     recorder_finish(worker.post.recorder);
     g_string_free(worker.post.news, TRUE);
     g_ptr_array_unref(worker.slots);
     message_free(worker.hello);
     g_free(worker.journal);
+    g_free(worker.lease);
     channel_close(worker.engine, 0);
     return 0;
 }

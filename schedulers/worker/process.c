@@ -2,6 +2,7 @@
 #include "schedulers/worker/process.h"
 
 #include "schedulers/worker/handover.h"
+#include "schedulers/environment.h"
 #include "workflows/model/files.h"
 
 #include <dirent.h>
@@ -15,7 +16,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-static bool make_folders(const struct attempt *attempt, const char *workdir, GError **error)
+    static bool
+    make_folders(const struct attempt *attempt, const char *workdir, GError **error)
 {
     g_autofree char *folder = path_join(workdir, attempt->folder);
     if (!folder_make(folder, error))
@@ -94,6 +96,8 @@ static bool prepare(struct process *process, struct process *previous, const cha
         g_ptr_array_add(launch->environment,
                         g_strconcat("MSAFLOW_CHECKPOINT=", workdir, "/", first->checkpoint, NULL));
     }
+    if (launch->gpus != -1)
+        g_ptr_array_add(launch->environment, environment_gpus((uint64_t)launch->gpus));
     g_ptr_array_add(launch->environment, g_strconcat("PWD=", folder, NULL));
     g_ptr_array_add(launch->environment,
                     g_strconcat("MSAFLOW_METRICS=", folder, "/" ATTEMPT_METRICS_FILE, NULL));

@@ -2,6 +2,7 @@
 #include "schedulers/worker/slot.h"
 
 #include "schedulers/message.h"
+#include "schedulers/worker/offspring.h"
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
 
@@ -57,12 +58,29 @@ static void start(struct slot *slot, struct post *post, struct process *previous
     slot->exited = !slot->process->id;
 }
 
+static void signal_all(const struct slot *slot, int number)
+{
+    if (slot->process->id)
+        kill(-slot->process->id, number);
+    for (guint i = 0; slot->strays && i < slot->strays->len; i++)
+        if (getpgid(g_array_index(slot->strays, GPid, i)) != slot->process->id)
+            kill(g_array_index(slot->strays, GPid, i), number);
+}
+
+static void terminate(struct slot *slot, enum outcome outcome, const char *message)
+{
+    process_fail(slot->process, outcome, message);
+    slot->strays = offspring_of(slot->process->id);
+    signal_all(slot, SIGTERM);
+    slot->deadline = g_get_monotonic_time() + GRACE_MICROSECONDS;
+}
+
 /* Also starts the next one. */
 static void finish(struct slot *slot, struct post *post, int64_t now)
 {
+    signal_all(slot, SIGKILL);
+    g_clear_pointer(&slot->strays, g_array_unref);
     struct process *process = g_steal_pointer(&slot->process);
-    if (process->id)
-        kill(-process->id, SIGKILL);
     for (guint i = 0; i < process->launch->attempts->len; i++) {
         struct attempt *attempt = process->launch->attempts->pdata[i];
         attempt->log_length = slot->log_size - attempt->log_offset;
@@ -85,15 +103,17 @@ static int64_t watch(struct slot *slot, struct post *post, int64_t now)
         message_format(&(struct message){.kind = MESSAGE_STARTED, .launch = launch}, post->news);
         slot->announced = post->pressing = true;
     }
-    int64_t limit =
-        launch->time_limit > 0 ? slot->started + (int64_t)(launch->time_limit * G_USEC_PER_SEC) : INT64_MAX;
+    bool expires = launch->expiry > 0 && (launch->time_limit == 0 || launch->expiry < launch->time_limit);
+    double allowed = expires ? launch->expiry : launch->time_limit;
+    int64_t limit = allowed > 0 ? slot->started + (int64_t)(allowed * G_USEC_PER_SEC) : INT64_MAX;
     if (!slot->deadline && now >= limit) {
         g_autofree char *message =
-            g_strdup_printf("it ran out of its time of %s", units_time(launch->time_limit).text);
-        slot_terminate(slot, OUTCOME_FAILED, message);
+            g_strdup_printf(expires ? "its job's time ran out after %s" : "it ran out of its time of %s",
+                            units_time(allowed).text);
+        terminate(slot, expires ? OUTCOME_EXPIRED : OUTCOME_FAILED, message);
     }
     if (slot->deadline && now >= slot->deadline) {
-        kill(-slot->process->id, SIGKILL);
+        signal_all(slot, SIGKILL);
         slot->deadline = now + SHORT_MICROSECONDS;
     }
     return slot->deadline ? slot->deadline : limit;
@@ -104,6 +124,8 @@ int64_t slot_advance(struct slot *slot, struct post *post, int64_t now)
     while (slot->process || slot->waiting.length) {
         if (!slot->process)
             start(slot, post, NULL, now);
+        if (slot->exited && now < post->warned)
+            return post->warned;
         if (!slot->exited || (slot->process->output >= 0 && now < slot->deadline))
             return watch(slot, post, now);
         finish(slot, post, now);
@@ -145,13 +167,13 @@ void slot_note_exit(struct slot *slot, int status, const struct rusage *usage)
     process_fail(slot->process, OUTCOME_FAILED, message);
 }
 
-void slot_terminate(struct slot *slot, enum outcome outcome, const char *message)
+void slot_stop(struct slot *slot, const struct post *post, enum outcome outcome, const char *message)
 {
-    if (!slot->process || slot->deadline)
-        return;
-    process_fail(slot->process, outcome, message);
-    kill(-slot->process->id, SIGTERM);
-    slot->deadline = g_get_monotonic_time() + GRACE_MICROSECONDS;
+    if (slot->process && !slot->deadline && !slot->exited)
+        terminate(slot, outcome, message);
+    const GPtrArray *attempts = slot->process ? slot->process->launch->attempts : NULL;
+    for (guint i = 0; attempts && g_get_monotonic_time() < post->warned && i < attempts->len; i++)
+        attempt_fail(attempts->pdata[i], outcome, "%s", message);
 }
 
 void slot_return_waiting(struct slot *slot, struct post *post)

@@ -12,8 +12,9 @@ struct post {
     const GPtrArray *environment;
     int journal;
     struct recorder *recorder;
-    GString *news; /* lines for the engine */
-    bool pressing; /* the engine should have them now */
+    GString *news;  /* lines for the engine */
+    int64_t warned; /* until then, a task that exits may have been ended with its job */
+    bool pressing;  /* the engine should have them now */
 };
 
 struct slot {
@@ -24,6 +25,7 @@ struct slot {
     int64_t deadline;        /* for what is left of the process group, or 0 */
     bool exited;             /* the process itself has */
     bool announced;          /* the engine knows that it runs */
+    GArray *strays;          /* its descendants when it was asked to end, which may be in other groups */
     int log;
     char *log_path;
     int64_t log_size;
@@ -39,7 +41,7 @@ void slot_read_output(struct slot *slot);
 void slot_note_exit(struct slot *slot, int status, const struct rusage *usage);
 
 /* Asks the running process to end, and kills it a little later. */
-void slot_terminate(struct slot *slot, enum outcome outcome, const char *message);
+void slot_stop(struct slot *slot, const struct post *post, enum outcome outcome, const char *message);
 
 /* Hands the waiting launches back to the engine. */
 void slot_return_waiting(struct slot *slot, struct post *post);

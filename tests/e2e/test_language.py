@@ -221,8 +221,8 @@ STAGE_MISTAKES = [
     ("a: {run: x, ^retrys: 1}", "did you mean 'retries'?"),
     ("a: {run: x, ^run: y}", "duplicate key 'run'"),
     ("^plain: {run: x}", "duplicate key 'plain', first given in line 3"),
-    ("^a: {with: {x: 1}}", "needs either 'uses' or 'run'"),
-    ("^a: {run: x, uses: split}", "not both"),
+    ("^a: {with: {x: 1}}", "needs one of 'uses', 'run' and 'parts'"),
+    ("^a: {run: x, uses: split}", "just one of"),
     ("^../a: {run: x}", "cannot name a stage"),
     ("^params: {run: x}", "cannot name a stage"),
     ("^a: {run: x, after: b}\n  b: {run: x, after: a}", "cycle: a -> b -> a"),
@@ -297,9 +297,13 @@ STAGE_MISTAKES = [
     (f"a: {{{CLUSTER}, with: {{method: ^kmeans, k: 2}}}}", LATER),
     ("a: {uses: train, with: {method: ^cnn}}", LATER),
     *[(f"a: {{uses: ^{name}}}", LATER) for name in ("select", "features", "export")],
-    ("a: {^parts: [{run: x}]}", LATER),
-    ("a: {run: x, ^container: a.sif}", LATER),
-    *[(f"a: {{run: x, resources: {{{name}: ^2}}}}", LATER) for name in ("ranks", "nodes")],
+    ("a: {parts: ^x}", "must be a list"),
+    ("a: {parts: [^{ranks: 2}]}", "a part needs a command"),
+    ("a: {parts: [{run: x, ^rank: 2}]}", "did you mean 'ranks'"),
+    ("a: {run: x, resources: ^{ranks: 1, nodes: 2}}", "at least as many ranks"),
+    ("a: {run: x, container: ^a.sif}", "cannot read the input"),
+    ("a: {uses: generate, with: {kind: points, size: 9}, container: ^a.sif}", "is for commands"),
+    ("a: {uses: generate, with: {kind: points, size: 9}, resources: ^{ranks: 2}}", LATER),
 ]
 FILE_MISTAKES = [
     ("^", "empty"),
@@ -327,12 +331,12 @@ SITE_MISTAKES = [
     ("modules: {cm: {time: ^1 day}}", "must be a time"),
     ("modules: {cm: {hosts: ^[localhost]}}", "scheduler: mpi"),
     ("modules: {^auto: {}}", "cannot name a module"),
-    *[(f"scheduler: ^{name}\n{MODULES}", LATER) for name in ("slurm", "simulated")],
+    *[(f"scheduler: ^{name}\n{MODULES}", LATER) for name in ("simulated",)],
     *[(f"objective: ^{name}\n{MODULES}", LATER) for name in ("energy", "cost")],
-    *[(f"^{key}: x\n{MODULES}", LATER) for key in ("account", "coschedule", "fast_store")],
+    *[(f"^{key}: x\n{MODULES}", LATER) for key in ("fast_store",)],
     *[
         (f"modules: {{cm: {{^{key}: 1}}}}", LATER)
-        for key in ("partition", "gpu_memory", "watts", "price", "options", "prefix")
+        for key in ("gpu_memory", "watts", "price")
     ],
 ]
 

@@ -120,22 +120,36 @@ def test_a_signal_stops_adopted_tasks_too(modular):
     assert "bash" not in modular.processes().values()
 
 
-def test_a_killed_workers_task_ends_and_moves_to_another_module(modular):
-    flow = "stages: {a: {run: 'echo $PPID > $TRACE/worker; hold $MSAFLOW_MODULE', module: [cm, dam]}}"
+def test_a_killed_workers_task_ends_and_runs_again(modular):
+    flow = "stages: {a: {run: 'echo $PPID > $TRACE/worker; hold try$MSAFLOW_ATTEMPT', module: cm}}"
     modular.write("flow.yaml", flow)
     engine = modular.start("run", "flow.yaml")
-    modular.wait_for("cm")
-    modular.release("dam")
+    modular.wait_for("try1")
+    modular.release("try2")
     os.kill(int((modular.trace / "worker").read_text()), signal.SIGKILL)
     assert "a worker of cm was lost" in finish(engine)
-    assert modular.results("a")[0]["module"] == "dam"
+    assert modular.notes() == ["try1", "try2"]
 
 
-def test_losing_the_only_worker_fails_the_run_until_it_is_resumed(modular):
-    flow = "stages: {a: {run: 'note a; [ $MSAFLOW_ATTEMPT = 2 ] || kill -KILL $PPID', module: cm}}"
-    assert "a worker of cm was lost" in modular.run(flow, status=1).stderr
-    modular.call("resume")
-    assert modular.notes() == ["a", "a"]
+def test_a_task_that_kills_every_worker_is_named_and_its_neighbour_is_spared(modular):
+    flow = """
+        stages:
+          killer: {run: 'note killer; sleep 0.1; kill -KILL $PPID', module: cm}
+          other: {run: 'sleep 0.4', module: cm}
+        """
+    assert "killer failed: it seems to kill its worker" in modular.run(flow, status=1).stderr
+    assert modular.notes() == ["killer"] * 4
+    assert modular.results("other")[0]["state"] == "done"
+
+
+@pytest.mark.parametrize("command", ["timeout 100 sleep 100", "setsid sleep 100 & wait", "(setsid sleep 100 &)"])
+def test_a_stopped_task_leaves_no_process_of_another_group(modular, command):
+    modular.write("flow.yaml", "stages: {a: {run: '%s; sleep 100'}}" % command)
+    engine = modular.start("run", "flow.yaml")
+    wait_until(lambda: "sleep" in modular.processes().values())
+    engine.send_signal(signal.SIGHUP)
+    finish(engine, 1)
+    wait_until(lambda: not modular.processes())
 
 
 def test_a_live_run_is_not_taken_over(modular):

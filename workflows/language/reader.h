@@ -45,6 +45,11 @@ struct value *values_read(struct reader *reader, const struct node *node, const 
 
 /* stage_reader.c */
 void stage_read(struct reader *reader, struct draft *draft);
+void entries_add(struct reader *reader, struct entries *entries, struct entry entry);
+
+/* resource_reader.c */
+void resources_read(struct reader *reader, struct draft *draft);
+int stage_read_count(struct reader *reader, const struct node *map, const char *key, int least);
 
 /* sweep_reader.c */
 void sweep_read(struct reader *reader, struct draft *draft);

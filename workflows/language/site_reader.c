@@ -33,16 +33,56 @@ static void read_hosts(struct problems *problems, struct site *site, struct modu
     }
 }
 
+/* A list of words, or one text that is split as a shell would. */
+static char **read_options(struct problems *problems, struct site *site, const struct node *node)
+{
+    GPtrArray *words = g_ptr_array_new();
+    const struct node *item;
+    for (size_t i = 0; (item = node_item(node, i)); i++) {
+        const char *text = node_text(problems, item, "an option");
+        g_auto(GStrv) parts = NULL;
+        if (text && node->kind == NODE_LIST && *text == '-' && text[strcspn(text, "= ")] == '=')
+            parts = g_strdupv((char *[]){(char *)text, NULL});
+        else if (text && !g_shell_parse_argv(text, NULL, &parts, NULL))
+            problems_add(problems, item->place, "this is no option of sbatch: is a quote left open?");
+        for (char **word = parts; word && *word; word++) {
+            if (strchr(*word, '\n') || (**word != '-' && words->len == 0))
+                problems_add(problems, item->place, "an option of sbatch is one line, such as --qos=long");
+            g_ptr_array_add(words, arena_text(site->arena, *word));
+        }
+    }
+    g_ptr_array_add(words, NULL);
+    return arena_keep(site->arena, g_ptr_array_free(words, FALSE));
+}
+
+/* One of Slurm's names. */
+static const char *read_word(struct problems *problems, const struct node *map, const char *key)
+{
+    const struct node *node = node_get(map, key);
+    const char *text = node_text(problems, node, key);
+    if (text && (!*text || strpbrk(text, " \t\r\n,\"'\\")))
+        problems_add(problems, node->place, "%s must be one name", key);
+    return text;
+}
+
+static const char *read_prefix(struct problems *problems, struct site *site, const struct node *node)
+{
+    const char *text = node_text(problems, node, "prefix");
+    g_autofree char *folder = g_path_get_dirname(site->path);
+    return text ? arena_keep(site->arena, path_absolute(folder, text)) : NULL;
+}
+
 static struct module read_module(struct problems *problems, struct site *site, const struct node *name,
                                  const struct node *node)
 {
-    struct module module = module_this_machine();
+    struct module module = site->has_jobs ? (struct module){0} : module_this_machine();
     module.name = name->text;
     if (node_is_name(problems, name, "a module") && strcmp(name->text, "auto") == 0)
         problems_add(problems, name->place, "'auto' cannot name a module: in a workflow it means any module");
     const struct node *map = node_map(
-        problems, node, "a module", WORDS("nodes", "cores", "memory", "gpus", "hosts", "time", "setup"),
-        WORDS("partition", "gpu_memory", "watts", "price", "options", "prefix"));
+        problems, node, "a module",
+        WORDS("nodes", "cores", "memory", "gpus", "hosts", "time", "setup", "partition", "options", "prefix"),
+        WORDS("gpu_memory", "watts", "price"));
     read_hosts(problems, site, &module, node_get(map, "hosts"));
     module.nodes = read_count(problems, map, "nodes", 1, MAX_COUNT, (int)module.host_count);
     module.host_count = MIN(module.host_count, (size_t)module.nodes);
@@ -53,17 +93,35 @@ static struct module read_module(struct problems *problems, struct site *site, c
         module.memory = text_size(problems, memory, node_text(problems, memory, "memory"), "memory");
     module.seconds = text_time(problems, time, node_text(problems, time, "time"), "time");
     module.setup = node_text(problems, node_get(map, "setup"), "setup");
+    module.prefix = read_prefix(problems, site, node_get(map, "prefix"));
+    module.partition = node_get(map, "partition") ? read_word(problems, map, "partition") : module.name;
+    module.options = read_options(problems, site, node_get(map, "options"));
     return module;
+}
+
+static void read_job_keys(struct problems *problems, struct site *site, const struct node *map)
+{
+    site->has_jobs = strcmp(site->scheduler, "slurm") == 0;
+    site->account = read_word(problems, map, "account");
+    site->mpi = node_get(map, "mpi") ? read_word(problems, map, "mpi") : "pmix";
+    const struct node *node = node_get(map, "coschedule");
+    const char *text = node_text(problems, node, "coschedule");
+    if (!text || g_strv_contains(WORDS("true", "yes"), text))
+        site->coschedule = SITE_COSCHEDULE_SECONDS;
+    else if (!g_strv_contains(WORDS("false", "no"), text))
+        site->coschedule = text_time(problems, node, text, "coschedule");
 }
 
 static void read_site(struct problems *problems, struct site *site, const struct node *root,
                       const char *const *schedulers)
 {
-    const struct node *map = node_map(problems, root, "a site", WORDS("scheduler", "objective", "modules"),
-                                      WORDS("account", "coschedule", "fast_store"));
+    const struct node *map = node_map(
+        problems, root, "a site", WORDS("scheduler", "objective", "modules", "account", "coschedule", "mpi"),
+        WORDS("fast_store"));
     const struct node *scheduler = node_get(map, "scheduler"), *objective = node_get(map, "objective");
     site->scheduler = schedulers[text_choice(problems, scheduler, node_text(problems, scheduler, "scheduler"),
-                                             "scheduler", schedulers, WORDS("slurm", "simulated"))];
+                                             "scheduler", schedulers, WORDS("simulated"))];
+    read_job_keys(problems, site, map);
     text_choice(problems, objective, node_text(problems, objective, "objective"), "objective", WORDS("time"),
                 WORDS("energy", "cost"));
 

@@ -156,16 +156,11 @@ static void check_input_file(struct checker *checker, const struct entry *entry)
     }
 }
 
-static void append_entry(struct reader *reader, struct entries *entries, struct entry entry,
-                         struct piece piece)
+static void append_entry(struct reader *reader, struct entries *entries, struct entry entry, struct piece piece)
 {
     entry.value.pieces = arena_array(reader->arena, struct piece, 1);
     entry.value.pieces[entry.value.count++] = piece;
-    struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
-    for (size_t i = 0; i < entries->count; i++)
-        items[i] = entries->items[i];
-    items[entries->count] = entry;
-    *entries = (struct entries){items, entries->count + 1};
+    entries_add(reader, entries, entry);
 }
 
 static void add_entry(struct reader *reader, struct entries *entries, const struct stage *stage, size_t index)
@@ -221,6 +216,9 @@ static void enter_swept_name(struct checker *checker, size_t index)
 
 static void check_variable(struct checker *checker, GHashTable *seen, const char *name, struct place place)
 {
+    if (node_get(checker->draft->node, "container") && strcmp(name, STAGE_CONTAINER) == 0 &&
+        g_hash_table_add(seen, (void *)name))
+        return;
     bool reserved = g_strv_contains(reserved_names, name);
     for (const char *const *prefix = reserved_prefixes; *prefix; prefix++)
         reserved |= g_str_has_prefix(name, *prefix);

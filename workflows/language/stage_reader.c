@@ -5,7 +5,15 @@
 #include <string.h>
 
 #define MAX_NAMES 1000 /* under each of in, out and with */
-#define MAX_COUNT 100000
+
+void
+    entries_add(struct reader *reader, struct entries *entries, struct entry entry)
+{
+    struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
+    memcpy(items, entries->items, entries->count * sizeof *items);
+    items[entries->count] = entry;
+    *entries = (struct entries){items, entries->count + 1};
+}
 
 static struct entries read_entries(struct reader *reader, const struct draft *draft, const char *key)
 {
@@ -107,12 +115,12 @@ static void read_outputs(struct reader *reader, struct draft *draft)
 static void read_action(struct reader *reader, struct draft *draft)
 {
     const struct node *uses = node_get(draft->node, "uses"), *run = node_get(draft->node, "run");
-    if (!uses == !run) {
+    int actions = !!uses + !!run + !!node_get(draft->node, "parts");
+    if (actions != 1) {
         draft->broken = true;
-        if (!node_get(draft->node, "parts"))
-            problems_add(reader->problems, draft->stage.place,
-                         "the stage '%s' needs either 'uses' or 'run'%s", draft->stage.name,
-                         run ? ", not both" : "");
+        problems_add(reader->problems, draft->stage.place,
+                     "the stage '%s' needs %s of 'uses', 'run' and 'parts'", draft->stage.name,
+                     actions ? "just one" : "one");
     } else if (uses) {
         read_builtin(reader, draft, uses);
     } else {
@@ -123,13 +131,6 @@ static void read_action(struct reader *reader, struct draft *draft)
     }
 }
 
-static int read_count(struct reader *reader, const struct node *map, const char *key, int least)
-{
-    const struct node *node = node_get(map, key);
-    return text_count(reader->problems, node, value_read_constant(reader, node, key), key, least, MAX_COUNT,
-                      0);
-}
-
 static int read_choice(struct reader *reader, const struct node *map, const char *key,
                        const char *const *choices)
 {
@@ -138,54 +139,15 @@ static int read_choice(struct reader *reader, const struct node *map, const char
                        NULL);
 }
 
-static struct resources read_resources(struct reader *reader, const struct node *node)
+static void read_container(struct reader *reader, struct stage *stage, const struct node *node)
 {
-    const struct node *map = node_map(reader->problems, node, "resources",
-                                      WORDS("ranks", "nodes", "cores", "memory", "gpus", "time"), NULL);
-    for (const char *const *key = WORDS("ranks", "nodes"); *key; key++)
-        if (read_count(reader, map, *key, 1) > 1)
-            problems_add(reader->problems, node_get(map, *key)->place, "a task on several %s " NOT_AVAILABLE,
-                         *key);
-    const struct node *memory = node_get(map, "memory"), *time = node_get(map, "time");
-    bool optional = g_strcmp0(value_read_constant(reader, node_get(map, "gpus"), "gpus"), "optional") == 0;
-    return (struct resources){
-        .cores = read_count(reader, map, "cores", 1),
-        .gpus = optional ? 0 : read_count(reader, map, "gpus", 0),
-        .gpus_optional = optional,
-        .memory =
-            text_size(reader->problems, memory, value_read_constant(reader, memory, "memory"), "memory"),
-        .seconds = text_time(reader->problems, time, value_read_constant(reader, time, "time"), "time")};
-}
-
-static void check_module(struct reader *reader, const struct site *site, const struct entry *wanted)
-{
-    const char **names = arena_array(reader->arena, const char *, site->module_count);
-    for (size_t i = 0; i < site->module_count; i++) {
-        if (site_module_is(site, &site->modules[i], wanted->name))
-            return;
-        names[i] = site->modules[i].name;
-    }
-    problems_add_unknown(reader->problems, wanted->place, "module", wanted->name, names, NULL);
-}
-
-static struct entries read_modules(struct reader *reader, const struct node *node)
-{
-    size_t count = 0;
-    const struct value *values = node ? values_read(reader, node, "module", &count) : NULL;
-    struct entries modules = {arena_array(reader->arena, struct entry, count), 0};
-    for (size_t i = 0; i < count; i++) {
-        struct entry entry = {.name = value_constant(&values[i]), .place = values[i].place};
-        if (!entry.name && values[i].count)
-            problems_add(reader->problems, entry.place, "module may refer only to $params and $env");
-        if (!entry.name)
-            continue;
-        if (strcmp(entry.name, "auto") == 0)
-            return (struct entries){0};
-        if (reader->context->site)
-            check_module(reader, reader->context->site, &entry);
-        modules.items[modules.count++] = entry;
-    }
-    return modules;
+    if (stage->declaration)
+        problems_add(reader->problems, node->place, "'container' is for commands, not for built-in stages");
+    struct entry image = {STAGE_CONTAINER, node->place, value_read(reader, node, "container")};
+    bool address = image.value.count && image.value.pieces[0].kind == PIECE_TEXT &&
+                   strstr(image.value.pieces[0].text, "://");
+    if (!stage->declaration)
+        entries_add(reader, address ? &stage->with : &stage->in, image);
 }
 
 static struct value read_operand(struct reader *reader, const struct node *node, const char *start,
@@ -227,17 +189,17 @@ void stage_read(struct reader *reader, struct draft *draft)
     struct stage *stage = &draft->stage;
     const struct node *map = draft->node =
         node_map(reader->problems, draft->node, "a stage",
-                 WORDS("uses", "run", "in", "out", "with", "sweep", "search", "best", "each", "module",
-                       "resources", "retries", "on_failure", "when", "after", "setup", "cache"),
-                 WORDS("parts", "container"));
+                 WORDS("uses", "run", "in", "out", "with", "sweep", "best", "each", "module", "resources",
+                       "retries", "on_failure", "when", "after", "setup", "cache", "parts", "container", "search"), NULL);
     stage->in = read_entries(reader, draft, "in");
     stage->with = read_entries(reader, draft, "with");
     read_action(reader, draft);
     stage->setup = node_text(reader->problems, node_get(map, "setup"), "setup");
     stage->when = read_condition(reader, node_get(map, "when"));
-    stage->modules = read_modules(reader, node_get(map, "module"));
-    stage->resources = read_resources(reader, node_get(map, "resources"));
-    stage->retries = read_count(reader, map, "retries", 0);
+    resources_read(reader, draft);
+    if (node_get(map, "container"))
+        read_container(reader, stage, node_get(map, "container"));
+    stage->retries = stage_read_count(reader, map, "retries", 0);
     stage->skip_failures = read_choice(reader, map, "on_failure", WORDS("stop", "skip")) == 1;
     stage->cache = read_choice(reader, map, "cache", WORDS("true", "false", "yes", "no")) % 2 == 0;
 }

@@ -2,17 +2,29 @@
 #include "workflows/model/attempt.h"
 
 const struct field attempt_fields[] = {
-    FIELD(attempt, folder, TEXT),        FIELD(attempt, run, INTEGER),
-    FIELD(attempt, stage, TEXT),         FIELD(attempt, member, INTEGER),
-    FIELD(attempt, number, INTEGER),     FIELD(attempt, key, DIGEST),
-    FIELD(attempt, recipe, TEXT),        FIELD(attempt, module, TEXT),
-    FIELD(attempt, device, TEXT),        FIELD(attempt, cores, INTEGER),
-    FIELD(attempt, checkpoint, TEXT),    FIELD(attempt, outcome, INTEGER),
-    FIELD(attempt, host, TEXT),          FIELD(attempt, started, NUMBER),
-    FIELD(attempt, seconds, NUMBER),     FIELD(attempt, peak_memory, INTEGER),
-    FIELD(attempt, message, TEXT),       FIELD(attempt, metrics, TEXT),
-    FIELD(attempt, log, TEXT),           FIELD(attempt, log_offset, INTEGER),
-    FIELD(attempt, log_length, INTEGER), {0},
+    FIELD(attempt, folder, TEXT),
+    FIELD(attempt, run, INTEGER),
+    FIELD(attempt, stage, TEXT),
+    FIELD(attempt, member, INTEGER),
+    FIELD(attempt, number, INTEGER),
+    FIELD(attempt, key, DIGEST),
+    FIELD(attempt, recipe, TEXT),
+    FIELD(attempt, module, TEXT),
+    FIELD(attempt, device, TEXT),
+    FIELD(attempt, cores, INTEGER),
+    FIELD(attempt, checkpoint, TEXT),
+    FIELD(attempt, outcome, INTEGER),
+    FIELD(attempt, host, TEXT),
+    FIELD(attempt, started, NUMBER),
+    FIELD(attempt, seconds, NUMBER),
+    FIELD(attempt, peak_memory, INTEGER),
+    FIELD(attempt, message, TEXT),
+    FIELD(attempt, metrics, TEXT),
+    FIELD(attempt, log, TEXT),
+    FIELD(attempt, log_offset, INTEGER),
+    FIELD(attempt, log_length, INTEGER),
+    FIELD(attempt, ranks, INTEGER),
+    {0},
 };
 
 const struct field artifact_fields[] = {
@@ -25,9 +37,10 @@ const struct field artifact_fields[] = {
     {0},
 };
 
-const struct field launch_fields[] = {FIELD(launch, slot, INTEGER),      FIELD(launch, node, INTEGER),
-                                      FIELD(launch, memory, INTEGER),    FIELD(launch, gpus, INTEGER),
-                                      FIELD(launch, time_limit, NUMBER), {0}};
+const struct field launch_fields[] = {
+    FIELD(launch, slot, INTEGER),      FIELD(launch, holds, TEXT),    FIELD(launch, gpus, INTEGER),
+    FIELD(launch, time_limit, NUMBER), FIELD(launch, expiry, NUMBER), {0},
+};
 
 void fields_clear(const struct field *fields, void *record)
 {
@@ -94,6 +107,7 @@ struct launch *launch_new(void)
 
 void launch_free(struct launch *launch)
 {
+    fields_clear(launch_fields, launch);
     g_ptr_array_unref(launch->command);
     g_ptr_array_unref(launch->environment);
     g_ptr_array_unref(launch->links);

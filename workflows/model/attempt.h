@@ -24,6 +24,7 @@ enum outcome {
     OUTCOME_STALE,     /* an input changed meanwhile */
     OUTCOME_CANCELLED, /* by the engine */
     OUTCOME_LOST,      /* with its worker */
+    OUTCOME_EXPIRED,   /* its job's time ran out */
 };
 
 enum artifact_role { ROLE_INPUT, ROLE_FILE, ROLE_FOLDER, ROLE_OPTIONAL_FILE };
@@ -45,8 +46,8 @@ struct attempt {
     struct digest key;
     char *recipe; /* the text that the key is the digest of */
     char *module, *device;
-    int64_t cores;
-    char *checkpoint; /* a folder, relative to the work folder, or NULL */
+    int64_t ranks, cores; /* the cores of all ranks together */
+    char *checkpoint;     /* a folder, relative to the work folder, or NULL */
     GArray *inputs, *outputs;
 
     int64_t outcome;
@@ -61,9 +62,10 @@ struct attempt {
 
 struct launch {
     int64_t slot;           /* launches for one slot of a worker run one after the other */
-    int64_t node, memory;   /* what it holds in the module, beside its cores */
-    int64_t gpus;           /* likewise; a bit for each */
+    char *holds;            /* what it has of which nodes, for an engine that adopts it */
+    int64_t gpus;           /* a bit for each that it has of the worker's node; -1 leaves that to its ranks */
     double time_limit;      /* or 0 */
+    double expiry;          /* likewise, for the time that its job has left */
     GPtrArray *command;     /* an argument vector, started in the first attempt's folder */
     GPtrArray *environment; /* NAME=VALUE, beside the caller's */
     GPtrArray *links;       /* a name in that folder, its target, the next name, ... */

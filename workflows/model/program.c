@@ -3,6 +3,11 @@
 
 #include <glib.h>
 
+char *program_under(const char *prefix, const char *name)
+{
+    return g_strdup_printf("%s/libexec/msaflow/msaflow-%s", prefix, name);
+}
+
 char *program_path(const char *name)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
@@ -10,5 +15,5 @@ char *program_path(const char *name)
     if (g_str_has_suffix(folder, "/libexec/msaflow"))
         return g_strdup_printf("%s/msaflow-%s", folder, name);
     g_autofree char *prefix = g_path_get_dirname(folder);
-    return g_strdup_printf("%s/libexec/msaflow/msaflow-%s", prefix, name);
+    return program_under(prefix, name);
 }

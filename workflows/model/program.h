@@ -3,3 +3,6 @@
 
 /* The absolute path of msaflow-NAME, which the caller frees. */
 char *program_path(const char *name);
+
+/* The same in another installation. */
+char *program_under(const char *prefix, const char *name);

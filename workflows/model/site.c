@@ -2,6 +2,7 @@
 #include "workflows/model/site.h"
 
 #include "workflows/model/arena.h"
+#include "workflows/model/program.h"
 
 #include <glob.h>
 #include <sched.h>
@@ -68,9 +69,12 @@ bool site_module_is(const struct site *site, const struct module *module, const 
     return !site->path || strcmp(module->name, name) == 0;
 }
 
-size_t module_worker(const struct module *module, int node)
+const struct module *site_module(const struct site *site, const char *name)
 {
-    return module->first_worker + (size_t)node % module->host_count;
+    for (size_t i = 0; i < site->module_count; i++)
+        if (g_strcmp0(site->modules[i].name, name) == 0)
+            return &site->modules[i];
+    return NULL;
 }
 
 const struct module *site_worker_module(const struct site *site, size_t worker)
@@ -79,4 +83,14 @@ const struct module *site_worker_module(const struct site *site, size_t worker)
     while (worker >= module->first_worker + module->host_count)
         module++;
     return module;
+}
+
+bool module_is_plainer(const struct module *one, const struct module *other)
+{
+    return one->gpus != other->gpus ? one->gpus < other->gpus : one->memory < other->memory;
+}
+
+char *module_program(const struct module *module, const char *name)
+{
+    return module->prefix ? program_under(module->prefix, name) : program_path(name);
 }

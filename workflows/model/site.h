@@ -6,7 +6,9 @@
 
 #include <stdint.h>
 
-#define SITE_MAX_GPUS 64 /* on one node */
+#define SITE_MAX_GPUS 63 /* on one node */
+/* Where the site file is silent. */
+#define SITE_COSCHEDULE_SECONDS 300
 
 struct module {
     const char *name;
@@ -15,15 +17,25 @@ struct module {
     int64_t memory;  /* likewise */
     double seconds;  /* the longest job, or 0 */
     const char *setup;
-    /* One worker on each host serves its share of the nodes. A NULL host is this machine. */
+    const char *prefix; /* its own installation of msaflow, or NULL */
+
+    /* Without jobs, one worker on each host serves its share of the nodes. A NULL host is this machine. */
     const char **hosts;
     size_t host_count;
     size_t first_worker; /* workers are numbered across the site */
+
+    /* With jobs, the sizes that the site file leaves out are 0 until the scheduler has been asked. */
+    const char *partition;
+    char **options; /* for sbatch, or NULL */
 };
 
 struct site {
     const char *path; /* absolute; NULL for this machine, which stands in for any module */
     const char *scheduler;
+    bool has_jobs;       /* nodes must be asked for, and given back */
+    const char *account; /* or NULL */
+    const char *mpi;     /* for srun --mpi */
+    double coschedule;   /* the longest wait for several modules at once; 0 for never asking */
     struct module *modules;
     size_t module_count, worker_count;
     GPtrArray *arena;
@@ -36,8 +48,16 @@ SCOPED_DEFINE(site, site_free)
 /* One node with the cores, memory and GPUs that this process may use. */
 struct module module_this_machine(void);
 
+/* NULL for a name that is not there. */
+const struct module *site_module(const struct site *site, const char *name);
+
 /* Whether the module serves a stage that asks for this name. */
 bool site_module_is(const struct site *site, const struct module *module, const char *name);
 
-size_t module_worker(const struct module *module, int node);
 const struct module *site_worker_module(const struct site *site, size_t worker);
+
+/* Other things being equal, GPUs and large memory are left to the tasks that need them. */
+bool module_is_plainer(const struct module *one, const struct module *other);
+
+/* One of msaflow's helper programs, as the module's nodes run it. The caller frees the path. */
+char *module_program(const struct module *module, const char *name);

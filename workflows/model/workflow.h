@@ -98,11 +98,23 @@ struct condition {
 
 /* Zero means unsaid. */
 struct resources {
-    int cores, gpus;
+    int ranks, nodes;
+    int cores; /* of each rank */
+    int gpus;  /* of each node, as is the memory */
     bool gpus_optional;
     int64_t memory;
     double seconds;
 };
+
+/* One of the programs that start together in an MPI_COMM_WORLD. */
+struct part {
+    const char *command;
+    struct entries modules;
+    struct resources resources; /* with at least one rank */
+};
+
+/* The entry under which a stage has its image: in `in`, or in `with` if it is an address. */
+#define STAGE_CONTAINER "MSAFLOW_CONTAINER"
 
 struct stage {
     const char *name;
@@ -110,7 +122,9 @@ struct stage {
     size_t index;
 
     const struct declaration *declaration; /* or else */
-    const char *command;
+    const char *command;                   /* with parts, the first one's */
+    struct part *parts;                    /* none for a single process; one for a command on several ranks */
+    size_t part_count;
     const char *setup;
 
     /* Swept values that the command or the built-in stage takes are entered here too. */

@@ -1,0 +1,99 @@
+/* Spreads each part's ranks evenly over as few nodes as it asks for or needs. */
+#include "engine/plan/gang.h"
+
+#include "engine/plan/cost.h"
+#include "engine/plan/fit.h"
+
+struct search {
+    struct capacity *capacity;
+    const struct task *task;
+    const struct allocation *allocation;
+    double now;
+    GArray *holds; /* taken from their rooms while the search lasts */
+};
+
+static void give_back(struct search *search, guint kept)
+{
+    for (guint i = kept; i < search->holds->len; i++)
+        capacity_account(search->capacity, &g_array_index(search->holds, struct hold, i), 1);
+}
+
+/* Slurm numbers the ranks component by component. */
+static bool keeps_order(const struct search *search, const struct site_node *node)
+{
+    const struct hold *holds = (const struct hold *)(void *)search->holds->data;
+    guint count = search->holds->len;
+    if (!search->capacity->site->has_jobs || count == 0 || holds[count - 1].room->node.module == node->module)
+        return true;
+    for (guint i = 0; i < count; i++)
+        if (holds[i].room->node.module == node->module || holds[i].room->node.component > node->component)
+            return false;
+    return true;
+}
+
+static bool spread(struct search *search, size_t part, const struct module *module)
+{
+    const struct site *site = search->capacity->site;
+    const struct resources *resources = &search->task->family->stage->parts[part].resources;
+    const GPtrArray *rooms = capacity_stock(search->capacity, module)->rooms;
+    struct need need = fit_need(site, module, search->task, part);
+    double seconds = cost_seconds(search->task, module, 1, false);
+    guint before = search->holds->len;
+    int ranks_left = resources->ranks, nodes_left = need.nodes;
+    for (guint i = 0; nodes_left && i < rooms->len; i++) {
+        struct room *room = rooms->pdata[i];
+        int ranks = (ranks_left + nodes_left - 1) / nodes_left, cores = ranks * MAX(resources->cores, 1);
+        /* Where this machine stands in, a task that has it all to itself may have more ranks than cores. */
+        if (!site->path && room->users == (int)search->holds->len)
+            cores = MIN(cores, room->cores);
+        if (room->node.allocation != search->allocation || room->isolated || room->cores < cores ||
+            room->memory < need.memory || __builtin_popcountll(room->gpus) < need.gpus ||
+            !keeps_order(search, &room->node) || !fit_time(&room->node, search->task, seconds, search->now))
+            continue;
+        struct hold hold = {
+            room,  cores, need.memory, lowest_bits(room->gpus, resources->gpus_optional ? ranks : need.gpus),
+            ranks, part};
+        capacity_account(search->capacity, &hold, -1);
+        g_array_append_val(search->holds, hold);
+        ranks_left -= ranks;
+        nodes_left--;
+    }
+    if (nodes_left) {
+        give_back(search, before);
+        g_array_set_size(search->holds, before);
+    }
+    return nodes_left == 0;
+}
+
+static bool place_part(struct search *search, size_t part)
+{
+    const struct site *site = search->capacity->site;
+    g_autofree bool *tried = g_new0(bool, site->module_count);
+    for (;;) {
+        const struct module *next = NULL;
+        for (const struct module *module = site->modules; module < site->modules + site->module_count;
+             module++)
+            if (!tried[module - site->modules] && fit_module(site, module, search->task, part) &&
+                (!next || cost_prefers(site, search->task, part, module, next)))
+                next = module;
+        if (!next || spread(search, part, next))
+            return next;
+        tried[next - site->modules] = true;
+    }
+}
+
+GArray *gang_find_room(struct capacity *capacity, const struct task *task, double now)
+{
+    const struct stage *stage = task->family->stage;
+    for (guint i = 0; i < capacity->allocations->len; i++) {
+        g_autoptr(GArray) holds = g_array_new(FALSE, FALSE, sizeof(struct hold));
+        struct search search = {capacity, task, capacity->allocations->pdata[i], now, holds};
+        size_t part = 0;
+        while (part < stage->part_count && place_part(&search, part))
+            part++;
+        give_back(&search, 0);
+        if (part == stage->part_count)
+            return g_steal_pointer(&holds);
+    }
+    return NULL;
+}

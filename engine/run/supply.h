@@ -1,0 +1,37 @@
+/* On a site with jobs: asks for nodes when tasks wait for them, and gives them back when none do. A run and a
+ * forecast share it, so `plan` shows the jobs that `run` would ask for. */
+#pragma once
+
+#include "engine/run/engine.h"
+
+/* Whoever carries the decisions out. */
+struct supplier {
+    void (*submit)(void *context, struct allocation *allocation);
+    /* Component 0 stands for the whole allocation. Its nodes have left the capacity already. */
+    void (*release)(void *context, struct allocation *allocation, size_t component);
+    void *context;
+};
+
+struct supply {
+    struct engine *engine;
+    struct supplier supplier;
+    GPtrArray *allocations; /* owned; all that the run has had */
+    GPtrArray *open;        /* those that have not been seen to end */
+    struct module_record *modules;
+    int coupled_failures;
+    bool separately;     /* the site takes no heterogeneous jobs */
+    const char *failure; /* the latest of a job that never ran, or NULL */
+};
+
+struct supply *supply_new(struct engine *engine, struct supplier supplier);
+void supply_free(struct supply *supply);
+SCOPED_DEFINE(supply, supply_free)
+
+/* Takes over one that exists already. */
+void supply_adopt(struct supply *supply, struct allocation *allocation);
+
+/* To be called after tasks have been dispatched. True if more nodes may come. */
+bool supply_update(struct supply *supply, double now);
+
+/* Withdraws the jobs that wait, and gives back those that run too if asked. */
+void supply_release_all(struct supply *supply, bool running);

@@ -1,0 +1,26 @@
+/* Runs one of Slurm's commands. They can take minutes when the controller is busy, so a run never waits. */
+#pragma once
+
+#include "workflows/model/error.h"
+#include "workflows/model/scoped.h"
+
+struct call {
+    GPid process; /* 0 once it has ended */
+    int output, errors;
+    int64_t deadline;
+
+    /* Once it has ended: */
+    bool good;
+    bool missing;    /* the program itself is */
+    char **lines;    /* of its output */
+    char *complaint; /* never empty unless it is good */
+};
+
+/* `cluster` and `folder` may be NULL. */
+struct call *call_start(const char *const *command, const char *cluster, const char *folder);
+bool call_has_ended(struct call *call);
+void call_free(struct call *call);
+SCOPED_DEFINE(call, call_free)
+
+/* Returns it when it has ended. */
+struct call *call_wait(struct call *call);

@@ -1,0 +1,90 @@
+/* Writes jobs' scripts. They start workers, and hold nothing of the workflow or of the caller's environment.
+ */
+#include "schedulers/slurm/job.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *module_option(const struct module *module, const char *name, const char *brief)
+{
+    for (char **word = module->options; word && *word; word++) {
+        if (strcmp(*word, name) == 0 || g_strcmp0(*word, brief) == 0)
+            return word[1];
+        if (g_str_has_prefix(*word, name) && (*word)[strlen(name)] == '=')
+            return *word + strlen(name) + 1;
+        if (brief && g_str_has_prefix(*word, brief))
+            return *word + strlen(brief);
+    }
+    return NULL;
+}
+
+const char *module_cluster(const struct module *module)
+{
+    return module_option(module, "--clusters", "-M");
+}
+
+/* In sbatch's own quoting. */
+static void append_word(GString *script, const char *word)
+{
+    bool plain = *word && !strpbrk(word, " \t\"'\\#");
+    g_string_append(script, plain ? " " : " \"");
+    for (const char *letter = word; *letter; letter++)
+        g_string_append_printf(script, "%s%c", strchr("\"\\", *letter) ? "\\" : "", *letter);
+    g_string_append(script, plain ? "" : "\"");
+}
+
+static void append_request(GString *script, const struct site *site, const struct allocation *allocation,
+                           const struct component *component)
+{
+    const struct module *module = component->module;
+    g_string_append_printf(script, "#SBATCH --job-name=%s --partition=%s --time=%.0f --no-requeue",
+                           allocation->name ? allocation->name : "msaflow", module->partition,
+                           ceil(allocation_seconds(allocation) / 60));
+    if (site->account)
+        g_string_append_printf(script, " --account=%s", site->account);
+    g_string_append_printf(script, "\n#SBATCH --nodes=%d", component->least);
+    if (component->nodes > component->least)
+        g_string_append_printf(script, "-%d", component->nodes);
+    g_string_append_printf(script, " --ntasks-per-node=1 --cpus-per-task=%d --threads-per-core=1",
+                           module->cores);
+    /* A cluster that does not count memory has 1M on each node. */
+    if (module->memory >> 20 > 1 && !module_option(module, "--mem-per-cpu", NULL))
+        g_string_append_printf(script, " --mem=%" G_GINT64_FORMAT "M", module->memory >> 20);
+    if (module->gpus && !module_option(module, "--gpus-per-node", NULL) &&
+        !module_option(module, "--gres", NULL))
+        g_string_append_printf(script, " --gres=gpu:%d", module->gpus);
+    for (char **word = module->options; word && *word; word++)
+        append_word(**word == '-' ? g_string_append(script, "\n#SBATCH") : script, *word);
+    g_string_append_c(script, '\n');
+}
+
+static void append_step(GString *script, const struct allocation *allocation, size_t index)
+{
+    const struct component *component = &allocation->components[index];
+    g_autofree char *program = module_program(component->module, "slurm"), *quoted = g_shell_quote(program);
+    bool returned = index > 0 && !allocation->resident;
+    g_string_append(script, returned ? "{ srun" : "srun");
+    if (component->group >= 0)
+        g_string_append_printf(script, " --het-group=%d", component->group);
+    g_string_append_printf(script,
+                           " --ntasks-per-node=1 --overlap --whole --cpu-bind=none --mpi=none --export=ALL"
+                           " --kill-on-bad-exit --wait=0 %s %zu",
+                           quoted, index);
+    if (returned)
+        g_string_append_printf(script, "; scancel \"$SLURM_JOB_ID+%d\"; }", component->group);
+    g_string_append(script, " &\n");
+}
+
+char *slurm_script(const struct site *site, const struct allocation *allocation, const char *folder)
+{
+    GString *script = g_string_new("#!/bin/sh\n");
+    for (size_t i = 0; !allocation->resident && i < allocation->count; i++) {
+        g_string_append(script, i ? "#SBATCH hetjob\n" : "#SBATCH --output=" JOB_OUTPUT " --export=ALL\n");
+        append_request(script, site, allocation, &allocation->components[i]);
+    }
+    g_autofree char *quoted = g_shell_quote(folder);
+    g_string_append_printf(script, "cd %s || exit\ntrap : TERM\n", quoted);
+    for (size_t i = 0; i < allocation->count; i++)
+        append_step(script, allocation, i);
+    return g_string_free(g_string_append(script, "until wait; do :; done\nrm -rf " JOB_LIVE "\n"), FALSE);
+}
