@@ -14,6 +14,7 @@ struct journal {
     char *path;
     char *lease;   /* absolute, or NULL */
     int64_t heard; /* on the monotonic clock */
+    bool orphaned;
     struct channel *lines;
     GHashTable *running; /* folder -> the line that says that it started */
 };
@@ -80,6 +81,7 @@ static bool read_line(struct journal *journal, char *line, journal_taker *take, 
         return true;
     if (message->version > MESSAGE_VERSION)
         return error_fail(error, "%s: was written by a newer msaflow; use that one", journal->path);
+    journal->orphaned |= message->kind == MESSAGE_LOST;
     if (message->lease && !journal->lease)
         journal->lease = path_join(journal->workdir, message->lease);
     GPtrArray *attempts = message->launch->attempts;
@@ -138,4 +140,9 @@ bool journal_read(struct journal *journal, journal_taker *take, void *context, b
     if (!*live)
         lose_running(journal, take, context);
     return true;
+}
+
+bool journal_may_start_more(const struct journal *journal)
+{
+    return !journal->orphaned && !journal->lease;
 }

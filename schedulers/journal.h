@@ -29,3 +29,7 @@ bool journal_read(struct journal *journal, journal_taker *take, void *context, b
 
 /* Asks its worker to end its tasks. */
 void journal_stop(const struct journal *journal);
+
+/* Whether its worker has yet to notice that the engine is gone. In a job, it is the next engine that tells
+ * it. */
+bool journal_may_start_more(const struct journal *journal);

@@ -9,8 +9,9 @@
 #define DEFAULT_WORKDIR "msaflow-work"
 
 static const struct command *const commands[] = {
-    &command_check, &command_plan, &command_run,     &command_submit, &command_wait, &command_cancel, &command_resume, &command_status, &command_results,
-    &command_logs,  &command_runs, &command_inspect, &command_lineage, &command_verify, &command_gc};
+    &command_check,  &command_plan,    &command_run,     &command_submit,  &command_wait,
+    &command_cancel, &command_resume,  &command_status,  &command_results, &command_logs,
+    &command_runs,   &command_inspect, &command_lineage, &command_verify,  &command_gc};
 
 static struct options options;
 

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define CATCH_UP_MICROSECONDS 35000000 /* longer than MPI's relays take to miss their engine */
+
 struct leg {
     int64_t run, number;
     GPtrArray *journals; /* those whose workers may write more */
@@ -137,6 +139,26 @@ bool adoption_read(struct adoption *adoption, bool *news, GError **error)
     }
     *news = adoption->news;
     return true;
+}
+
+static bool may_start_more(const struct adoption *adoption)
+{
+    for (guint i = 0; i < adoption->legs->len; i++) {
+        const GPtrArray *journals = g_array_index(adoption->legs, struct leg, i).journals;
+        for (guint j = 0; j < journals->len; j++)
+            if (journal_may_start_more(journals->pdata[j]))
+                return true;
+    }
+    return false;
+}
+
+bool adoption_catch_up(struct adoption *adoption, GError **error)
+{
+    int64_t deadline = g_get_monotonic_time() + CATCH_UP_MICROSECONDS;
+    for (bool news; adoption_read(adoption, &news, error); g_usleep(1000))
+        if (!may_start_more(adoption) || g_get_monotonic_time() > deadline)
+            return store_save(adoption->store, error);
+    return false;
 }
 
 GHashTable *adoption_running(const struct adoption *adoption)

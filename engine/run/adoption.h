@@ -16,6 +16,9 @@ bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, const cha
 /* Adds new records to the store, and says in *news whether there were any. */
 bool adoption_read(struct adoption *adoption, bool *news, GError **error);
 
+/* Reads and saves until the orphaned workers will start nothing more. */
+bool adoption_catch_up(struct adoption *adoption, GError **error);
+
 /* Key -> folder, of the attempts that are still running. */
 GHashTable *adoption_running(const struct adoption *adoption);
 

@@ -178,8 +178,7 @@ static int watch_signals(void)
 /* What a refused run found out about its inputs is kept. */
 static bool admit(const struct project *project, struct adoption *adoption, GError **error)
 {
-    bool news;
-    if (!adoption_read(adoption, &news, error) || (news && !store_save(project->store, error)))
+    if (!adoption_catch_up(adoption, error))
         return false;
     if (forecast_admit(project, error))
         return run_take(project->catalog, project->run, error);

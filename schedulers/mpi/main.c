@@ -150,7 +150,9 @@ static bool replace_worker(struct carrier *carrier)
         return false;
     channel_close(carrier->channel, 1);
     carrier->channel = start_worker(NULL);
-    message_format(&(struct message){.kind = MESSAGE_LOST, .text = "its process ended", .replaced = carrier->channel != NULL},
+    message_format(&(struct message){.kind = MESSAGE_LOST,
+                                     .text = "its process ended",
+                                     .replaced = carrier->channel != NULL},
                    carrier->peers[0].waiting);
     return carrier->channel;
 }
@@ -158,7 +160,8 @@ static bool replace_worker(struct carrier *carrier)
 static void carry(struct carrier *carrier)
 {
     long nap = 0;
-    while ((read_channel(carrier, &nap) || replace_worker(carrier)) && (carrier->bridge || !carrier->peers[0].gone)) {
+    while ((read_channel(carrier, &nap) || replace_worker(carrier)) &&
+           (carrier->bridge || !carrier->peers[0].gone)) {
         int64_t now = g_get_monotonic_time();
         while (receive(carrier, now))
             nap = 0;

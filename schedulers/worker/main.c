@@ -152,10 +152,13 @@ static void heed_lease(struct worker *worker, int64_t now)
         worker->beaten = now;
 }
 
-/* Tells the next engine, through the relay, that the journal has all that this worker will ever start. */
+/* Tells the next engine, and a relay, that the journal has all that this worker will ever start. */
 static void become_orphan(struct worker *worker)
 {
     worker->orphaned = true;
+    g_autoptr(GString) line = g_string_new(NULL);
+    message_format(&(struct message){.kind = MESSAGE_LOST}, line);
+    descriptor_write(worker->post.journal, line->str, line->len);
     if (worker->lease)
         fdatasync(worker->post.journal);
     shutdown(worker->engine->descriptor, SHUT_RDWR);
@@ -163,6 +166,8 @@ static void become_orphan(struct worker *worker)
 
 static void serve(struct worker *worker)
 {
+    /* The successor of an engine that is gone already may have looked before there was a journal. */
+    worker->connected = poll(&(struct pollfd){worker->engine->descriptor, POLLRDHUP, 0}, 1, 0) == 0;
     for (;;) {
         take_messages(worker);
         if (!worker->connected && !worker->orphaned)
@@ -228,7 +233,7 @@ static int watch_signals(void)
 int main(void)
 {
     /* Tasks inherit our standard input, which must not be the socket. */
-    struct worker worker = {.engine = channel_new(dup(STDIN_FILENO)), .connected = true};
+    struct worker worker = {.engine = channel_new(dup(STDIN_FILENO))};
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     /* A node with many cores has more pipes and logs than the usual limit allows. */
     struct rlimit files;

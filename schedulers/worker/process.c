@@ -1,8 +1,8 @@
 /* Starts tasks. */
 #include "schedulers/worker/process.h"
 
-#include "schedulers/worker/handover.h"
 #include "schedulers/environment.h"
+#include "schedulers/worker/handover.h"
 #include "workflows/model/files.h"
 
 #include <dirent.h>
@@ -16,8 +16,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-    static bool
-    make_folders(const struct attempt *attempt, const char *workdir, GError **error)
+static bool make_folders(const struct attempt *attempt, const char *workdir, GError **error)
 {
     g_autofree char *folder = path_join(workdir, attempt->folder);
     if (!folder_make(folder, error))

@@ -334,10 +334,7 @@ SITE_MISTAKES = [
     *[(f"scheduler: ^{name}\n{MODULES}", LATER) for name in ("simulated",)],
     *[(f"objective: ^{name}\n{MODULES}", LATER) for name in ("energy", "cost")],
     *[(f"^{key}: x\n{MODULES}", LATER) for key in ("fast_store",)],
-    *[
-        (f"modules: {{cm: {{^{key}: 1}}}}", LATER)
-        for key in ("gpu_memory", "watts", "price")
-    ],
+    *[(f"modules: {{cm: {{^{key}: 1}}}}", LATER) for key in ("gpu_memory", "watts", "price")],
 ]
 
 

@@ -137,14 +137,18 @@ def test_a_task_that_kills_every_worker_is_named_and_its_neighbour_is_spared(mod
           killer: {run: 'note killer; sleep 0.1; kill -KILL $PPID', module: cm}
           other: {run: 'sleep 0.4', module: cm}
         """
-    assert "killer failed: it seems to kill its worker" in modular.run(flow, status=1).stderr
+    assert (
+        "killer failed on cm, in attempt 4: it seems to kill its worker" in modular.run(flow, status=1).stderr
+    )
     assert modular.notes() == ["killer"] * 4
     assert modular.results("other")[0]["state"] == "done"
 
 
-@pytest.mark.parametrize("command", ["timeout 100 sleep 100", "setsid sleep 100 & wait", "(setsid sleep 100 &)"])
+@pytest.mark.parametrize(
+    "command", ["timeout 100 sleep 100", "setsid sleep 100 & wait", "(setsid sleep 100 &)"]
+)
 def test_a_stopped_task_leaves_no_process_of_another_group(modular, command):
-    modular.write("flow.yaml", "stages: {a: {run: '%s; sleep 100'}}" % command)
+    modular.write("flow.yaml", f"stages: {{a: {{run: '{command}; sleep 100'}}}}")
     engine = modular.start("run", "flow.yaml")
     wait_until(lambda: "sleep" in modular.processes().values())
     engine.send_signal(signal.SIGHUP)

@@ -156,7 +156,8 @@ static void check_input_file(struct checker *checker, const struct entry *entry)
     }
 }
 
-static void append_entry(struct reader *reader, struct entries *entries, struct entry entry, struct piece piece)
+static void append_entry(struct reader *reader, struct entries *entries, struct entry entry,
+                         struct piece piece)
 {
     entry.value.pieces = arena_array(reader->arena, struct piece, 1);
     entry.value.pieces[entry.value.count++] = piece;

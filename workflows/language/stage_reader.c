@@ -6,8 +6,7 @@
 
 #define MAX_NAMES 1000 /* under each of in, out and with */
 
-void
-    entries_add(struct reader *reader, struct entries *entries, struct entry entry)
+void entries_add(struct reader *reader, struct entries *entries, struct entry entry)
 {
     struct entry *items = arena_array(reader->arena, struct entry, entries->count + 1);
     memcpy(items, entries->items, entries->count * sizeof *items);
@@ -187,10 +186,11 @@ static struct condition read_condition(struct reader *reader, const struct node 
 void stage_read(struct reader *reader, struct draft *draft)
 {
     struct stage *stage = &draft->stage;
-    const struct node *map = draft->node =
-        node_map(reader->problems, draft->node, "a stage",
-                 WORDS("uses", "run", "in", "out", "with", "sweep", "best", "each", "module", "resources",
-                       "retries", "on_failure", "when", "after", "setup", "cache", "parts", "container", "search"), NULL);
+    const struct node *map = draft->node = node_map(
+        reader->problems, draft->node, "a stage",
+        WORDS("uses", "run", "in", "out", "with", "sweep", "best", "each", "module", "resources", "retries",
+              "on_failure", "when", "after", "setup", "cache", "parts", "container", "search"),
+        NULL);
     stage->in = read_entries(reader, draft, "in");
     stage->with = read_entries(reader, draft, "with");
     read_action(reader, draft);
