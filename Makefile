@@ -38,7 +38,7 @@ simd_avx2 := -mavx2 -mfma -mbmi2 -mpopcnt
 simd_avx512 := $(simd_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 LAYERS := engine schedulers stages workflows
-SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c'))
+SOURCES := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.c' -not -path 'stages/data/formats/*/*'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
     $(foreach level,$(SIMD_LEVELS),$(patsubst %.simd.c,$(BUILD)/obj/%.$(level).o,$(filter %.simd.c,$1)))
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
@@ -66,7 +66,6 @@ $(LIBEXEC)/msaflow-mpi: $(BUILD)/obj/schedulers/mpi/main.o $(call archives,sched
 $(LIBEXEC)/msaflow-slurm: $(BUILD)/obj/schedulers/slurm/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-ranks: $(BUILD)/obj/schedulers/ranks/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages workflows)
-$(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(call archives,stages workflows)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \
     $(call archives,$(LAYERS))
 $(FUZZERS): $(BUILD)/tests/%: $(addprefix $(BUILD)/obj/tests/fuzz/,%.o fuzz.o datasets.o) $(call archives,$(LAYERS))
@@ -99,10 +98,12 @@ endef
 $(foreach level,$(SIMD_LEVELS),$(eval $(call simd_rule,$(level))))
 
 include stages/compute/cuda/rules.mk
+include stages/data/formats/rules.mk
 
 export BUILD VENV PYTHON CC CPPFLAGS MPICC PKG_CONFIG
 NEEDS = HDF5_PACKAGE=$(HDF5_PACKAGE) tests/tools/packages.sh
 
+INSTALL_LASZIP = tests/tools/laszip.sh $(LASZIP) || true
 UNPACK_SLURM = tests/tools/unpack-slurm.sh $(BUILD)/slurm || true
 
 prerequisites:
@@ -118,7 +119,8 @@ demo:
 
 test: RUNNABLE = $$($(PKG_CONFIG) --exists check && echo $(UNIT_TESTS))
 test:
-	@$(NEEDS) install build test slurm python || true
+	@$(NEEDS) install build formats test slurm python || true
+	@$(INSTALL_LASZIP)
 	@$(UNPACK_SLURM)
 	@[ -x $(BUILD)/apptainer/bin/apptainer ] || ! command -v micromamba >/dev/null || { \
 	    echo "To be installed with micromamba, into $(BUILD)/apptainer: apptainer"; \
@@ -134,13 +136,15 @@ test-hosts:
 	    tests/e2e/across_hosts.py
 
 lint:
-	@$(NEEDS) install build test python lint
+	@$(NEEDS) install build formats test python lint
+	@$(INSTALL_LASZIP)
 	@tests/tools/venv.sh $(VENV) tests/tools/lint-requirements.txt
 	+@$(MAKE_QUIETLY) -k all unit-tests fuzz-objects BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' TIDY='clang-tidy --quiet'; \
 	    built=$$?; tests/lint.sh && exit $$built
 
 bench:
 	@$(NEEDS) install build slurm python bench
+	@$(INSTALL_LASZIP)
 	@$(UNPACK_SLURM)
 	@tests/tools/venv.sh $(VENV) tests/requirements.txt tests/bench/requirements.txt
 	+@$(MAKE_QUIETLY) all

@@ -3,13 +3,17 @@
 #include "engine/cli/output.h"
 #include "workflows/language/problems.h"
 #include "workflows/model/files.h"
+#include "workflows/model/profile.h"
 #include "workflows/model/program.h"
 #include "workflows/model/units.h"
 
 #include <errno.h>
+#include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MAX_LISTED 24
+#define MAX_CLASSES 60
 
 static void print_columns(const json_t *analysis)
 {
@@ -34,51 +38,96 @@ static void print_columns(const json_t *analysis)
 
 static void print_classes(const json_t *analysis)
 {
+    json_t *classes = json_object_get(analysis, "classes"), *rows;
     scoped(table) *table = table_new();
-    table_add_row(table, WORDS("CLASS", "ROWS"));
-    const char *name;
-    json_t *rows;
-    json_object_foreach (json_object_get(analysis, "classes"), name, rows)
-        table_add_row(table, WORDS(name, units_count(json_integer_value(rows)).text));
-    putchar('\n');
-    table_print(table, stdout);
-}
-
-/* Every other scale, from where rows have neighbours to where they have thousands. */
-static void print_density(const json_t *density)
-{
-    scoped(table) *table = table_new();
-    table_add_row(table, WORDS("RADIUS", "MEAN NEIGHBOURS"));
-    size_t i;
-    const json_t *radius;
-    json_array_foreach (json_object_get(density, "radius"), i, radius) {
-        double neighbours = json_number_value(json_array_get(json_object_get(density, "neighbours"), i));
-        if (neighbours < 1.5 || neighbours > 5000)
-            continue;
-        table_add(table, "%.3g", json_number_value(radius));
-        table_add(table, "%.0f", neighbours);
+    table_add_row(table, WORDS("CLASS", "NAME", "ROWS", "SHARE"));
+    const char *label;
+    size_t listed = 0;
+    json_object_foreach (classes, label, rows) {
+        if (listed++ == MAX_CLASSES)
+            break;
+        const char *name = json_string_value(json_array_get(json_object_get(analysis, "class_names"),
+                                                            (size_t)g_ascii_strtoll(label, NULL, 10)));
+        table_add(table, "%s", label);
+        table_add(table, "%s", name ? name : "");
+        table_add(table, "%s", units_count(json_integer_value(rows)).text);
+        table_add(table, "%.1f%%",
+                  100 * json_number_value(rows) / (double)json_get_integer(analysis, "rows"));
         table_end_row(table);
     }
     putchar('\n');
     table_print(table, stdout);
+    if (json_object_size(classes) > MAX_CLASSES)
+        printf("and %s more classes: see --json\n",
+               units_count((int64_t)json_object_size(classes) - MAX_CLASSES).text);
+}
+
+/* The radii within which a point has a few neighbours, up to many. */
+static void print_density(const json_t *analysis)
+{
+    static const double wanted[] = {5, 15, 50, 150};
+    struct profile profile;
+    profile_from_json(&profile, analysis);
+    double radii[G_N_ELEMENTS(wanted)];
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
+        if (!((radii[i] = profile_radius(&profile, wanted[i])) > 0))
+            return;
+    scoped(table) *table = table_new();
+    table_add_row(table, WORDS("RADIUS", "MEAN NEIGHBOURS"));
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        table_add(table, "%.3g", radii[i]);
+        table_add(table, "%.0f", wanted[i]);
+        table_end_row(table);
+    }
+    putchar('\n');
+    table_print(table, stdout);
+    printf("\nFor DBSCAN, try eps from %.3g to %.3g, with min_points from 5 to 20.\n", radii[1], radii[3]);
+}
+
+static void print_names(const char *title, const json_t *names)
+{
+    size_t i;
+    const json_t *name;
+    json_array_foreach (names, i, name)
+        printf("%s%s%s", i ? ", " : title, json_string_value(name),
+               i + 1 == json_array_size(names) ? "\n" : "");
+}
+
+/* Of WKT, only the name: the first text in quotes. */
+static void print_place(const json_t *analysis)
+{
+    const char *crs = json_get_text(analysis, "crs"), *name = strchr(crs, '"');
+    if (*crs)
+        printf("Coordinate system: %.*s\n", (int)strcspn(name ? name + 1 : crs, "\""), name ? name + 1 : crs);
+    double t[6];
+    if (json_unpack(json_object_get(analysis, "transform"), "[FFFFFF]", t, t + 1, t + 2, t + 3, t + 4,
+                    t + 5) == 0)
+        printf("Grid: pixels of %.10g x %.10g, from the corner (%.10g, %.10g)\n", hypot(t[1], t[4]),
+               hypot(t[2], t[5]), t[0], t[3]);
 }
 
 static void print_text(const char *name, const json_t *analysis)
 {
-    printf("%s: %s (%s), ", name, json_get_text(analysis, "kind"), json_get_text(analysis, "format"));
+    const char *kind = json_get_text(analysis, "kind");
+    int64_t columns = json_get_integer(analysis, "columns");
+    printf("%s: %s (%s), ", name, kind, json_get_text(analysis, "format"));
     if (json_get_integer(analysis, "height"))
         printf("%s x %s pixels, ", units_count(json_get_integer(analysis, "height")).text,
                units_count(json_get_integer(analysis, "width")).text);
-    printf("%s rows, %s columns", units_count(json_get_integer(analysis, "rows")).text,
-           units_count(json_get_integer(analysis, "columns")).text);
+    printf("%s rows, ", units_count(json_get_integer(analysis, "rows")).text);
+    printf(columns ? "%s column%s" : "labels only", units_count(columns).text, columns == 1 ? "" : "s");
     printf(json_get_integer(analysis, "invalid") ? ", %s rows with missing values\n" : "\n",
            units_count(json_get_integer(analysis, "invalid")).text);
+    print_place(analysis);
+    print_names("Attributes, for `columns` or `label`: ", json_object_get(analysis, "attributes"));
+    print_names("Columns of text, to be named as `label` or left out by `select`: ",
+                json_object_get(analysis, "text_columns"));
     if (json_array_size(json_object_get(analysis, "min")))
         print_columns(analysis);
     if (json_object_size(json_object_get(analysis, "classes")))
         print_classes(analysis);
-    if (g_str_equal(json_get_text(analysis, "kind"), "points"))
-        print_density(json_object_get(analysis, "density"));
+    if (g_str_equal(kind, "points") || (g_str_equal(kind, "table") && columns <= 3))
+        print_density(analysis);
 }
 
 /* In a folder of its own, since it may convert the file. */

@@ -3,6 +3,7 @@
 #include "engine/plan/binding.h"
 
 #include "engine/plan/named_files.h"
+#include "stages/data/companions.h"
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
 
@@ -107,6 +108,19 @@ static void add_input(struct binding *binding, const char *name, struct artifact
     artifacts_add(binding->inputs, &file);
 }
 
+static bool add_companions(struct binding *binding, const char *name, struct bound *bound, GError **error)
+{
+    g_auto(GStrv) paths = companions_find(bound->text);
+    for (char **path = paths; path && *path; path++) {
+        struct artifact file = {.path = *path};
+        if (!store_identify(binding->evaluation->graph->store, *path, &file, error))
+            return false;
+        bound->identity = digest_of((struct digest[]){bound->identity, file.digest}, 2 * sizeof file.digest);
+        add_input(binding, name, file);
+    }
+    return true;
+}
+
 static bool bind_input(struct binding *binding, const struct task *task, const struct entry *entry,
                        struct bound *bound, GError **error)
 {
@@ -126,8 +140,10 @@ static bool bind_input(struct binding *binding, const struct task *task, const s
             return false;
     }
     bound->file.path = path;
+    bound->identity = bound->file.digest;
     add_input(binding, entry->name, bound->file);
-    return true;
+    return !task->family->stage->declaration || bound->unknown ||
+           add_companions(binding, entry->name, bound, error);
 }
 
 static bool bind_value(struct binding *binding, const struct task *task, const struct entry *entry,
@@ -202,7 +218,7 @@ bool binding_make(struct binding *binding, const struct task *task, bool for_lau
         if (!bind_input(binding, task, &stage->in.items[i], bound, error))
             return false;
         binding->unknown |= bound->unknown;
-        add_line(recipe, start, "in", stage->in.items[i].name, digest_text(bound->file.digest).text);
+        add_line(recipe, start, "in", stage->in.items[i].name, digest_text(bound->identity).text);
         if (bound->array)
             add_line(recipe, start, "array", stage->in.items[i].name, bound->array);
     }

@@ -7,6 +7,7 @@ struct bound {
     const char *text;                /* for an input, its absolute path */
     const char *array;               /* which of that file's arrays, or NULL */
     struct artifact file;            /* an input's digest, size and stamp */
+    struct digest identity;          /* that digest, with those of a raster's companions */
     bool unknown;                    /* in a forecast */
     const struct profile *predicted; /* likewise, if there is a prediction */
 };

@@ -73,7 +73,7 @@ static struct analysis *analysis_new(const struct stage *consumer, const struct 
 static struct analysis *find_analysis(struct engine *engine, const struct task *task, size_t index)
 {
     static const char *const roles[] = {
-        [PORT_DATA] = "data", [PORT_LABELS] = "labels", [PORT_MODEL] = "model"};
+        [PORT_DATA] = "data", [PORT_LABELS] = "labels", [PORT_MODEL] = "model", [PORT_ANY] = "data"};
     const struct stage *stage = task->family->stage;
     const struct declaration *declaration = stage->declaration;
     const struct bound *input = &g_array_index(engine->binding->in, struct bound, index);
@@ -82,12 +82,15 @@ static struct analysis *find_analysis(struct engine *engine, const struct task *
     const char *label = kind != PORT_MODEL && declaration_parameter(declaration, "label")
                             ? settings_text(&engine->binding->settings, "label")
                             : NULL;
-    g_autofree char *id = g_strjoin("\n", digest_text(input->file.digest).text, roles[kind],
+    /* Beside a file of labels, the data need not have the column. */
+    const char *role =
+        kind == PORT_DATA && label && entries_find(&stage->in, "labels") ? "features" : roles[kind];
+    g_autofree char *id = g_strjoin("\n", digest_text(input->identity).text, role,
                                     input->array ? input->array : "", label, NULL);
     struct analysis *analysis = g_hash_table_lookup(engine->analyses, id);
     if (!analysis) {
         g_hash_table_insert(engine->analyses, g_steal_pointer(&id),
-                            analysis = analysis_new(stage, input, roles[kind], label));
+                            analysis = analysis_new(stage, input, role, label));
         store_remember(engine->store, input->text, &input->file);
         g_queue_push_tail(&engine->graph->unblocked, analysis->family.tasks);
     }
@@ -104,6 +107,16 @@ static const struct profile *profile_of(struct analysis *analysis)
     return &analysis->profile;
 }
 
+static bool check_kind(const struct port *port, const struct profile *profile, const char *path,
+                       GError **error)
+{
+    if (port->kind != PORT_DATA || (profile->kind != DATA_MODEL && profile->columns > 0))
+        return true;
+    return profile->kind == DATA_MODEL
+               ? error_fail(error, "%s: this is a model, not data; give it as the input `model`", path)
+               : error_fail(error, "%s: this holds labels but no data; give it as the input `labels`", path);
+}
+
 bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GError **error)
 {
     const struct stage *stage = task->family->stage;
@@ -112,8 +125,8 @@ bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GE
     bool known = !task_is_analysis(task);
     for (size_t i = 0; !task_is_analysis(task) && i < stage->in.count; i++) {
         const struct bound *input = &g_array_index(engine->binding->in, struct bound, i);
-        const struct profile **profile =
-            &profiles[declaration_port(stage->declaration->inputs, stage->in.items[i].name)];
+        int port = declaration_port(stage->declaration->inputs, stage->in.items[i].name);
+        const struct profile **profile = &profiles[port];
         /* A forecast makes no tables. */
         if (input->unknown || (engine->graph->forecast && !g_file_test(input->text, G_FILE_TEST_EXISTS))) {
             known &= (*profile = input->predicted) != NULL;
@@ -123,10 +136,11 @@ bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GE
         struct task *analyst = analysis->family.tasks;
         if (analyst->state == TASK_FAILED)
             return error_fail(error, "%s", analyst->message);
-        if (analyst->state == TASK_DONE)
-            *profile = profile_of(analysis);
-        else
+        if (analyst->state != TASK_DONE)
             awaited = analyst;
+        else if (!check_kind(&stage->declaration->inputs[port], *profile = profile_of(analysis), input->text,
+                             error))
+            return false;
     }
     *ready = !awaited;
     g_clear_pointer(&task->estimate, g_free);
@@ -135,6 +149,8 @@ bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GE
     else if (known)
         stage->declaration->estimate(&engine->binding->settings, profiles,
                                      task->estimate = g_new0(struct estimate, 1));
+    for (int i = 0; task->estimate && i < DECLARATION_PORTS; i++)
+        task->estimate->memory += profiles[i] ? profiles[i]->reader_bytes : 0;
     return true;
 }
 

@@ -6,8 +6,8 @@ static const struct port inputs[] = {{.name = "data", .help = "The file to look 
 static const struct port outputs[] = {
     {.name = "data",
      .optional = true,
-     .file = "data.h5",
-     .help = "The file as HDF5, if it had to be converted."},
+     .file = "converted",
+     .help = "The file in a form that is read in place, if it had to be converted."},
     {0},
 };
 
@@ -15,8 +15,8 @@ static const struct parameter parameters[] = {
     {.name = "role",
      .type = PARAMETER_CHOICE,
      .fallback = "data",
-     .choices = (const char *const[]){"data", "labels", "model", NULL},
-     .help = "What the file is given as."},
+     .choices = (const char *const[]){"data", "features", "labels", "model", NULL},
+     .help = "What the file is given as. Features are data whose labels are in another file."},
     {.name = "depth",
      .type = PARAMETER_CHOICE,
      .fallback = "full",
@@ -26,9 +26,10 @@ static const struct parameter parameters[] = {
     {0},
 };
 
-static const char *const metrics[] = {"kind",        "format",  "complete", "rows", "columns", "height",
-                                      "width",       "invalid", "min",      "max",  "classes", "column_names",
-                                      "class_names", "crs",     "density",  NULL};
+static const char *const metrics[] = {
+    "kind",      "format", "complete",   "rows",         "columns",      "height",      "width",
+    "invalid",   "min",    "max",        "classes",      "column_names", "class_names", "crs",
+    "transform", "label",  "attributes", "text_columns", "reader_bytes", "density",     NULL};
 
 /* It runs before anything is known of its input, which it streams. */
 static void estimate_analyse(G_GNUC_UNUSED const struct settings *settings,
@@ -36,12 +37,13 @@ static void estimate_analyse(G_GNUC_UNUSED const struct settings *settings,
 {
     estimate->serial = 0.05;
     estimate->memory = INT64_C(64) << 20;
-    estimate->memory_per_core = INT64_C(1) << 20;
+    estimate->memory_per_core = INT64_C(4) << 20;
+    estimate->cache = INT64_C(448) << 20; /* for GDAL, or for large chunks */
 }
 
 const struct declaration analyse_declaration = {
     .name = "analyse",
-    .version = 1,
+    .version = 2,
     .help = "Finds a dataset's shape, extent, classes and density.",
     .inputs = inputs,
     .outputs = outputs,

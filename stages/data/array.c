@@ -2,6 +2,7 @@
 #include "stages/data/array.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define ELEMENTS_LIMIT (INT64_C(1) << 50)
 
@@ -55,6 +56,14 @@ bool array_read(const struct array *array, int64_t first, int64_t count, double 
     if (failure)
         g_propagate_error(error, failure);
     return !failure;
+}
+
+void coding_apply(const struct coding *coding, double *values, int64_t count)
+{
+    for (int64_t i = 0; coding->used && i < count; i++)
+        values[i] = values[i] == coding->missing[0] || values[i] == coding->missing[1]
+                        ? (double)NAN
+                        : values[i] * coding->scale + coding->offset;
 }
 
 void array_free(struct array *array)

@@ -1,7 +1,7 @@
 /* Joins the arrays that the readers find into a dataset, and checks that they belong together. */
 #include "stages/data/dataset.h"
 
-#include "stages/data/array.h"
+#include "stages/data/columns.h"
 #include "workflows/model/units.h"
 
 #include <math.h>
@@ -9,52 +9,13 @@
 
 #define BATCH_VALUES (1 << 17)
 #define INTEGER_BATCH (1 << 16)
+#define GRID_TOLERANCE 0.01 /* of a pixel */
 
 struct dataset {
     struct dataset_header header; /* its texts are those of the contents */
     struct contents data, truth;
-    const struct array *labels;
+    const struct array *labels, *source_rows;
 };
-
-static bool read_contents(struct contents *contents, const struct source *source, bool as_labels,
-                          GError **error)
-{
-    const struct file *file = contents->file = file_open(source->path, error);
-    if (!file)
-        return false;
-    if (source->array && file->format != FORMAT_HDF5)
-        return error_fail(error, "%s: only HDF5 files hold named arrays; leave out ':%s'", file->path,
-                          source->array);
-    if (file_is_text(file))
-        return error_fail(error, "%s: text must be converted first, with msaflow-convert", file->path);
-    if (!(file->format == FORMAT_HDF5  ? hdf5_read(contents, source, as_labels, error)
-          : file->format == FORMAT_LAS ? las_read(contents, source, as_labels, error)
-                                       : npy_read(contents, error)))
-        return false;
-    if (!contents->header.source)
-        contents->header.source = g_path_get_basename(file->path);
-    if (as_labels && !contents->labels)
-        contents->labels = g_steal_pointer(&contents->values);
-    return true;
-}
-
-void dataset_header_clear(struct dataset_header *header)
-{
-    g_free(header->label_name);
-    g_strfreev(header->column_names);
-    g_strfreev(header->class_names);
-    g_free(header->source);
-    g_free(header->crs);
-}
-
-static void clear_contents(struct contents *contents)
-{
-    array_free(contents->values);
-    array_free(contents->labels);
-    array_free(contents->source_rows);
-    file_close(contents->file);
-    dataset_header_clear(&contents->header);
-}
 
 static void set_rows(struct dataset_header *header, const struct array *array, bool image)
 {
@@ -74,7 +35,8 @@ static bool check_one_for_each_row(const struct dataset *dataset, const struct a
     const struct dataset_header *header = &dataset->header;
     bool image = header->kind == DATA_IMAGE;
     const int64_t *wanted = image ? (int64_t[]){header->height, header->width} : &header->rows;
-    if (array->elements == header->rows && array->shape[0] == wanted[0] &&
+    bool row_vector = !image && array->rank == 2 && array->shape[0] == 1; /* as MATLAB keeps a list */
+    if (array->elements == header->rows && (array->shape[0] == wanted[0] || row_vector) &&
         (!image || array->rank < ARRAY_RANK || array->shape[2] == 1))
         return true;
     g_autofree char *found = array_shape_text(array->rank, array->shape);
@@ -83,67 +45,159 @@ static bool check_one_for_each_row(const struct dataset *dataset, const struct a
                       array->file->path, what, found, header->source, needed, image ? "pixels" : "rows");
 }
 
-static bool take_labels(struct dataset *dataset, const struct contents *contents, GError **error)
+static bool has_same_grid(const struct dataset_header *data, const struct dataset_header *labels)
 {
-    dataset->labels = contents->labels;
-    dataset->header.labelled = dataset->labels;
-    dataset->header.label_name = contents->header.label_name;
-    dataset->header.class_names = dataset->labels ? contents->header.class_names : NULL;
-    return !dataset->labels || check_one_for_each_row(dataset, dataset->labels, "labels", error);
+    const double *a = data->transform, *b = labels->transform;
+    for (int at = 0; at < 6; at += 3)
+        if (!(fabs(a[at] - b[at]) + fabs(a[at + 1] - b[at + 1]) * (double)data->width +
+                  fabs(a[at + 2] - b[at + 2]) * (double)data->height <=
+              GRID_TOLERANCE * hypot(a[at + 1], a[at + 2])))
+            return false;
+    return true;
 }
 
-/* The converter has already taken the labels out of a table's columns. Another choice would be ignored. */
-static bool check_label_name(const struct dataset_header *header, const struct source *source, GError **error)
+static bool check_grid(const struct dataset_header *data, const struct contents *truth, GError **error)
 {
-    if (!source->label || (header->label_name ? g_ascii_strcasecmp(header->label_name, source->label) == 0
-                                              : header->labelled || !header->column_names))
+    const struct dataset_header *labels = &truth->header;
+    const double *a = data->transform, *b = labels->transform;
+    if (!data->georeferenced || !labels->georeferenced)
         return true;
-    return error_fail(error,
-                      "%s: '%s' cannot serve as its labels; `label` chooses a column of a CSV file, or a LAS "
-                      "file's classification, in the stage that reads that file",
-                      source->path, source->label);
+    /* One system has many spellings in WKT, so only codes can tell. */
+    if (data->crs && labels->crs && g_str_has_prefix(data->crs, "EPSG:") &&
+        g_str_has_prefix(labels->crs, "EPSG:") && strcmp(data->crs, labels->crs) != 0)
+        return error_fail(
+            error,
+            "%s: the labels lie on another grid than %s: their coordinate system is %s, not %s; "
+            "reproject them, as with `gdalwarp -r near`",
+            truth->file->path, data->source, labels->crs, data->crs);
+    return has_same_grid(data, labels) ||
+           error_fail(
+               error,
+               "%s: the labels lie on another grid than %s: pixels of %.10g x %.10g from (%.10g, %.10g), "
+               "not of %.10g x %.10g from (%.10g, %.10g); resample them, as with `gdalwarp -r near`",
+               truth->file->path, data->source, b[1], b[5], b[0], b[3], a[1], a[5], a[0], a[3]);
+}
+
+static bool take_labels(struct dataset *dataset, const struct contents *contents, GError **error)
+{
+    struct dataset_header *header = &dataset->header;
+    dataset->labels = contents->labels;
+    header->labelled = dataset->labels;
+    header->label_name = contents->header.label_name;
+    header->label_column = contents->header.label_column;
+    header->clusters = contents->header.clusters;
+    header->class_names = dataset->labels ? contents->header.class_names : NULL;
+    return !dataset->labels || (check_one_for_each_row(dataset, dataset->labels, "labels", error) &&
+                                check_grid(header, contents, error));
+}
+
+/* Sets *named if the source's `label` chose the labels. A file of one column needs no choice. */
+static bool read_truth(struct contents *truth, const struct source *source, bool *named, GError **error)
+{
+    if (!contents_read(truth, source, true, error))
+        return false;
+    *named = columns_take_labels(truth, source->label, true);
+    char **names = truth->header.column_names;
+    if (!truth->labels && (!truth->values || (names && names[1])))
+        return source->label
+                   ? columns_refuse_label(truth, source->label, error)
+                   : error_fail(error,
+                                "%s: it has several columns; name that of the classes, as in `with: "
+                                "{label: NAME}`",
+                                truth->file->path);
+    if (!truth->labels && names && !truth->header.label_name)
+        truth->header.label_name = g_strdup(names[0]);
+    if (!truth->labels)
+        truth->labels = g_steal_pointer(&truth->values);
+    return true;
+}
+
+/* `label` must name something, or a slip of the pen would leave the truth among the values. */
+static bool find_labels(struct dataset *dataset, const struct source *data, const struct source *labels,
+                        GError **error)
+{
+    bool named;
+    if (!labels)
+        named = columns_take_labels(&dataset->data, data->label, false);
+    else if (!read_truth(&dataset->truth, labels, &named, error))
+        return false;
+    return named || !data->label || (labels && columns_have(&dataset->data, data->label)) ||
+           columns_refuse_label(&dataset->data, data->label, error);
+}
+
+static void describe(struct dataset_header *header, const struct contents *contents, bool with_values)
+{
+    const struct array *array = with_values ? contents->values : contents->labels;
+    *header = contents->header;
+    set_rows(header, array, array->rank == 3 || (!with_values && array->elements > array->shape[0]));
+    header->columns = with_values ? array_columns(array) : 0;
+    header->column_names = with_values ? header->column_names : NULL;
+    header->type = array->type;
+    header->georeferenced &= header->kind == DATA_IMAGE;
+}
+
+static bool check_source_rows(const struct dataset *dataset, GError **error)
+{
+    return !dataset->source_rows ||
+           check_one_for_each_row(dataset, dataset->source_rows, "source rows", error);
 }
 
 struct dataset *dataset_open(const struct source *data, const struct source *labels, GError **error)
 {
     scoped(dataset) *dataset = g_new0(struct dataset, 1);
-    if (!read_contents(&dataset->data, data, false, error))
+    labels = labels && labels->path ? labels : NULL;
+    const struct contents *truth = labels ? &dataset->truth : NULL;
+    if (!contents_read(&dataset->data, data, false, error) || !find_labels(dataset, data, labels, error) ||
+        !columns_choose(&dataset->data, data, truth, error))
         return NULL;
-    const struct array *values = dataset->data.values, *source_rows = dataset->data.source_rows;
-    struct dataset_header *header = &dataset->header;
-    *header = dataset->data.header;
-    set_rows(header, values, values->rank == 3);
-    header->columns = values->elements / header->rows;
-    header->type = values->type;
-    if (header->column_names && g_strv_length(header->column_names) != header->columns)
-        header->column_names = NULL;
-    if (source_rows && !check_one_for_each_row(dataset, source_rows, "source rows", error))
-        return NULL;
-    bool joined = labels && labels->path
-                      ? read_contents(&dataset->truth, labels, true, error) &&
-                            take_labels(dataset, &dataset->truth, error)
-                      : take_labels(dataset, &dataset->data, error) && check_label_name(header, data, error);
-    return joined ? g_steal_pointer(&dataset) : NULL;
+    describe(&dataset->header, &dataset->data, true);
+    dataset->source_rows = dataset->data.source_rows;
+    return check_source_rows(dataset, error) && take_labels(dataset, truth ? truth : &dataset->data, error)
+               ? g_steal_pointer(&dataset)
+               : NULL;
 }
 
 struct dataset *dataset_open_labels(const struct source *labels, GError **error)
 {
     scoped(dataset) *dataset = g_new0(struct dataset, 1);
-    if (!read_contents(&dataset->truth, labels, true, error))
+    if (!read_truth(&dataset->truth, labels, &(bool){false}, error))
         return NULL;
-    const struct array *array = dataset->truth.labels;
-    dataset->header.source = dataset->truth.header.source;
-    set_rows(&dataset->header, array, array->elements > array->shape[0]);
-    return take_labels(dataset, &dataset->truth, error) ? g_steal_pointer(&dataset) : NULL;
+    describe(&dataset->header, &dataset->truth, false);
+    dataset->source_rows = dataset->truth.source_rows;
+    return check_source_rows(dataset, error) && take_labels(dataset, &dataset->truth, error)
+               ? g_steal_pointer(&dataset)
+               : NULL;
+}
+
+struct dataset *dataset_open_any(const struct source *source, GError **error)
+{
+    struct contents contents = {0};
+    bool read = contents_read(&contents, source, false, error), data = contents.values || !contents.labels;
+    contents_clear(&contents);
+    return !read ? NULL : data ? dataset_open(source, NULL, error) : dataset_open_labels(source, error);
 }
 
 void dataset_close(struct dataset *dataset)
 {
     if (!dataset)
         return;
-    clear_contents(&dataset->data);
-    clear_contents(&dataset->truth);
+    contents_clear(&dataset->data);
+    contents_clear(&dataset->truth);
     g_free(dataset);
+}
+
+const char *dataset_attribute(const struct dataset *dataset, size_t index)
+{
+    const GArray *attributes = dataset->data.attributes;
+    for (guint i = 0; attributes && i < attributes->len; i++)
+        if (!g_array_index(attributes, struct column, i).usual && index-- == 0)
+            return g_array_index(attributes, struct column, i).name;
+    return NULL;
+}
+
+int64_t dataset_reader_bytes(const struct dataset *dataset)
+{
+    return contents_held(&dataset->data) + contents_held(&dataset->truth);
 }
 
 const struct dataset_header *dataset_header(const struct dataset *dataset)
@@ -193,7 +247,7 @@ bool dataset_read_labels(struct dataset *dataset, int64_t first, int64_t count, 
                           "%s: it has no labels; give them as the input `labels`, or name their column "
                           "with `label`",
                           dataset->data.file->path);
-    bool image = dataset->header.kind == DATA_IMAGE;
+    bool image = dataset->header.kind == DATA_IMAGE && !dataset->header.clusters;
     g_autofree double *values = g_new(double, (size_t)MIN(count, INTEGER_BATCH));
     for (int64_t done = 0; done < count; done += INTEGER_BATCH) {
         int64_t batch = MIN(count - done, INTEGER_BATCH);
@@ -216,13 +270,13 @@ bool dataset_read_labels(struct dataset *dataset, int64_t first, int64_t count, 
 
 bool dataset_has_source_rows(const struct dataset *dataset)
 {
-    return dataset->data.source_rows;
+    return dataset->source_rows;
 }
 
 bool dataset_read_source_rows(struct dataset *dataset, int64_t first, int64_t count, int64_t *rows,
                               GError **error)
 {
-    const struct array *array = dataset->data.source_rows;
+    const struct array *array = dataset->source_rows;
     g_autofree double *values = array ? g_new(double, (size_t)count) : NULL;
     if (array && !array_read(array, first, count, values, error))
         return false;

@@ -1,5 +1,5 @@
 /* Datasets: rows of numbers, read and written by row range. An image's rows are its pixels, line by line.
- * HDF5, .npy and LAS files are read in place; the converter turns every other format into HDF5 first.
+ * HDF5, .npy, .bin and LAS files are read in place; dataset analysis converts every other format first.
  * One thread at a time calls these functions, which may themselves use OpenMP's threads. */
 #pragma once
 
@@ -15,7 +15,12 @@ struct source {
     const char *path;
     const char *array; /* which of the file's arrays, or NULL */
     const char *label; /* which column holds the classes, or NULL */
+    /* The columns to read, as in "x,y,5-7". NULL is all, and refuses a table that has columns of text too;
+     * DATASET_ALL_NUMBERS leaves those out. The column of the labels is never among the values. */
+    const char *columns;
 };
+
+#define DATASET_ALL_NUMBERS ""
 
 /* How numbers are stored. */
 enum number_type {
@@ -44,13 +49,20 @@ struct dataset_header {
     /* From LIBSVM text, which leaves zeros out: it is as wide as its highest index, and any column beyond
      * that is zero. So files of one data set may differ in `columns`. */
     bool sparse;
-    bool from_zero;        /* its first column is index 0, as scikit-learn writes it, and not index 1 */
-    char *label_name;      /* the column that the labels came from, or NULL */
-    char **column_names;   /* ended by NULL; NULL if they have none */
-    char **class_names;    /* likewise; name i belongs to label i */
-    char *source;          /* the name of the file that the rows first came from */
-    bool converted;        /* by the converter, from that very file; set only to write one */
-    char *crs;             /* its coordinate system, or NULL */
+    bool from_zero;       /* its first column is index 0, as scikit-learn writes it, and not index 1 */
+    char *label_name;     /* the column that the labels came from, or NULL */
+    int64_t label_column; /* its number from 1, or 0 */
+    bool clusters;        /* the labels are clusters, so 0 is one of them in an image too */
+    char **text_columns;  /* the names of a table's columns that were left out for holding text, or NULL */
+    char **column_names;  /* ended by NULL; NULL if they have none */
+    char **class_names;   /* likewise; name i belongs to label i */
+    char *source;         /* the name of the file that the rows first came from */
+    bool converted;       /* by the converter, from that very file; set only to write one */
+    char *crs;            /* its coordinate system, or NULL */
+    /* The corner of an image's pixel is at x = [0] + column * [1] + line * [2], y = [3] + column * [4] + ...
+     */
+    bool georeferenced;
+    double transform[6];
     enum split_kind split; /* how `split` made this dataset, if it did */
     int64_t gap;           /* and with what gap */
 };
@@ -66,10 +78,19 @@ struct dataset *dataset_open(const struct source *data, const struct source *lab
 /* Labels on their own, as a dataset without columns. */
 struct dataset *dataset_open_labels(const struct source *labels, GError **error);
 
+/* Either of the two, by what the file holds. */
+struct dataset *dataset_open_any(const struct source *source, GError **error);
+
 void dataset_close(struct dataset *dataset);
 SCOPED_DEFINE(dataset, dataset_close)
 
 const struct dataset_header *dataset_header(const struct dataset *dataset);
+
+/* The name of a further column that `columns` or `label` could choose, or NULL after the last. */
+const char *dataset_attribute(const struct dataset *dataset, size_t index);
+
+/* The memory that reading keeps for itself: a cache of chunks, or a mapped file. */
+int64_t dataset_reader_bytes(const struct dataset *dataset);
 
 /* These read rows [first, first + count). Values are count x columns, row by row. valid[i] is false for a
  * row that is masked or holds a value that is not finite: such a row takes no part in any computation.

@@ -88,6 +88,13 @@ bool h5_is_ours(hid_t file)
     return H5Aexists(file, FORMAT_ATTRIBUTE) > 0;
 }
 
+bool h5_is_model(const char *path)
+{
+    g_auto(h5_id) file = h5_open(path, NULL);
+    g_autofree char *kind = file < 0 ? NULL : h5_get_text(file, "kind");
+    return g_strcmp0(kind, "model") == 0;
+}
+
 bool h5_finish(h5_id *file, const char *path, GError **error)
 {
     herr_t status = H5Fclose(*file);

@@ -19,6 +19,9 @@ hid_t h5_create(const char *path, GError **error);
 /* Whether msaflow wrote this file. */
 bool h5_is_ours(hid_t file);
 
+/* Whether the file can be opened, and is a model. */
+bool h5_is_model(const char *path);
+
 /* Closes a new file, and says whether everything reached it. */
 bool h5_finish(h5_id *file, const char *path, GError **error);
 

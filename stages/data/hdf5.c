@@ -1,25 +1,29 @@
 /* Reads datasets from HDF5 files, ours and anyone else's. writer.c writes the same layout. */
-#include "stages/data/array.h"
+#include "stages/data/columns.h"
 #include "stages/data/h5.h"
 
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #define CHUNK_CACHE_LIMIT 0x1p28
 #define CHUNK_CACHE_SLOTS 10007
-#define CHOICES_SHOWN 20
 
-/* An array that only the library can read: in chunks, compressed, or of an unusual type. */
+/* An array that only the library can read: in chunks, compressed, coded, or of an unusual type. */
 struct stored {
     struct array array;
     h5_id id;
+    struct coding coding;
 };
 
 static bool read_stored(const struct array *array, int64_t first, int64_t count, double *values,
                         G_GNUC_UNUSED void *scratch, GError **error)
 {
-    return h5_read_range(((const struct stored *)array)->id, H5T_NATIVE_DOUBLE, first, count, values) ||
-           h5_fail(error, array->file->path, "read its values");
+    const struct stored *stored = (const struct stored *)array;
+    if (!h5_read_range(stored->id, H5T_NATIVE_DOUBLE, first, count, values))
+        return h5_fail(error, array->file->path, "read its values");
+    coding_apply(&stored->coding, values, count);
+    return true;
 }
 
 static void close_stored(struct array *array)
@@ -49,6 +53,19 @@ static bool find_type(hid_t array, struct packing *packing)
     return H5Tset_order(type, H5Tget_order(native)) >= 0 && H5Tequal(type, native) > 0;
 }
 
+/* The attributes of the CF conventions. A missing value is compared in the array's own precision. */
+static struct coding find_coding(hid_t array, enum number_type type)
+{
+    struct coding coding = {.missing = {NAN, NAN}, .scale = 1};
+    coding.used |= h5_get_number(array, "_FillValue", &coding.missing[0]);
+    coding.used |= h5_get_number(array, "missing_value", &coding.missing[1]);
+    coding.used |= h5_get_number(array, "scale_factor", &coding.scale);
+    coding.used |= h5_get_number(array, "add_offset", &coding.offset);
+    for (int i = 0; i < 2 && type == NUMBER_FLOAT32; i++)
+        coding.missing[i] = (float)coding.missing[i];
+    return coding;
+}
+
 /* Reuse goes by this file's content, and would not notice that another file had changed. */
 static bool lies_elsewhere(hid_t root, hid_t array, hid_t creation)
 {
@@ -60,15 +77,20 @@ static bool lies_elsewhere(hid_t root, hid_t array, hid_t creation)
 }
 
 /* Reading row by row inflates each chunk once only if the cache holds a whole row of chunks. */
-static hid_t open_with_cache(hid_t root, const char *name, hid_t creation, const struct array *array)
+static hid_t open_with_cache(hid_t root, const char *name, hid_t creation, struct array *array)
 {
     g_auto(h5_id) access = H5Pcreate(H5P_DATASET_ACCESS);
     hsize_t chunk[ARRAY_RANK];
     if (H5Pget_layout(creation) == H5D_CHUNKED && H5Pget_chunk(creation, ARRAY_RANK, chunk) == array->rank) {
-        double bytes = sizeof(double) * (double)chunk[0];
-        for (int i = 1; i < array->rank; i++)
-            bytes *= (double)array->shape[i] + (double)chunk[i];
-        H5Pset_chunk_cache(access, CHUNK_CACHE_SLOTS, (size_t)MIN(bytes, CHUNK_CACHE_LIMIT), 1);
+        double one = (double)packed_size(array->type), across = 1;
+        for (int i = 0; i < array->rank; i++) {
+            one *= (double)chunk[i];
+            across *= i ? ceil((double)array->shape[i] / (double)chunk[i]) : 1;
+        }
+        double cache = MIN(one * across, CHUNK_CACHE_LIMIT);
+        H5Pset_chunk_cache(access, CHUNK_CACHE_SLOTS, (size_t)cache, 1);
+        /* A filter holds its input and its output, in a buffer that grows by doubling. */
+        array->held = (int64_t)(cache + 3 * MIN(one, 0x1p32));
     }
     return H5Dopen2(root, name, access);
 }
@@ -94,13 +116,9 @@ static bool ask_for_choice(const char *path, hid_t root, const char *problem, GE
 {
     g_autoptr(GPtrArray) choices = list_choices(root);
     if (choices->len == 0)
-        return error_fail(error, "%s: the file holds no array of real numbers", path);
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (guint i = 0; i < MIN(choices->len, CHOICES_SHOWN); i++)
-        g_string_append_printf(list, "%s%s", i ? ", " : "", (char *)choices->pdata[i]);
-    g_autofree char *name = g_path_get_basename(path);
-    return error_fail(error, "%s: %s; name one of %s%s, as in %s:%s", path, problem, list->str,
-                      choices->len > CHOICES_SHOWN ? ", ..." : "", name, (char *)choices->pdata[0]);
+        return error_fail(error, "%s: the file holds no array of real numbers; text and records are not read",
+                          path);
+    return file_ask_for_array(path, problem, choices, error);
 }
 
 static bool open_array(const struct file *file, hid_t root, const char *name, struct array **array,
@@ -119,8 +137,9 @@ static bool open_array(const struct file *file, hid_t root, const char *name, st
     int rank = h5_shape(id, shape);
     struct packing packing = {0};
     bool plain = find_type(id, &packing);
+    struct coding coding = find_coding(id, packing.type);
     /* An array that was never written has no storage, and its offset means nothing. */
-    if (plain && H5Pget_layout(creation) == H5D_CONTIGUOUS && H5Dget_storage_size(id) > 0) {
+    if (plain && !coding.used && H5Pget_layout(creation) == H5D_CONTIGUOUS && H5Dget_storage_size(id) > 0) {
         packing.offset = (int64_t)MIN(H5Dget_offset(id), (haddr_t)file->size);
         return (*array = packed_open(file, &packing, rank, shape, error));
     }
@@ -131,6 +150,8 @@ static bool open_array(const struct file *file, hid_t root, const char *name, st
         return false;
     h5_release(&id);
     stored->id = open_with_cache(root, name, creation, *array);
+    stored->coding = coding;
+    (*array)->type = coding.used ? NUMBER_FLOAT64 : packing.type;
     return true;
 }
 
@@ -155,6 +176,11 @@ static void read_description(hid_t root, struct dataset_header *header)
         return;
     header->source = h5_get_text(root, "source");
     header->label_name = h5_get_text(root, "label_name");
+    h5_get_integer(root, "label_column", &header->label_column);
+    header->clusters = has(root, "core") || has(root, "centers") || H5Aexists(root, "clusters") > 0;
+    header->text_columns = h5_get_names(root, "text_columns");
+    header->georeferenced = has(root, "transform") && h5_get_array(root, "transform", H5T_NATIVE_DOUBLE, 1,
+                                                                   (int64_t[]){6}, header->transform);
     int64_t first_index;
     header->sparse = h5_get_integer(root, "first_index", &first_index);
     header->from_zero = header->sparse && first_index == 0;
@@ -165,16 +191,64 @@ static void read_description(hid_t root, struct dataset_header *header)
 }
 
 /* The layout with /data and /labels. */
-static bool read_layout(struct contents *contents, hid_t root, bool as_labels, GError **error)
+static bool read_layout(struct contents *contents, hid_t root, GError **error)
 {
-    const struct file *file = contents->file;
+    const char *const names[] = {"data", "labels", "source_rows"};
+    struct array **arrays[] = {&contents->values, &contents->labels, &contents->source_rows};
     read_description(root, &contents->header);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (has(root, names[i]) && !open_array(contents->file, root, names[i], arrays[i], error))
+            return false;
+    return true;
+}
+
+/* Whether there are several arrays, each a list of the same length. */
+static bool are_columns(hid_t group, const GPtrArray *choices)
+{
+    int64_t shape[H5S_MAX_RANK], rows = 0;
+    for (guint i = 0; i < choices->len; i++) {
+        g_auto(h5_id) array = H5Dopen2(group, (char *)choices->pdata[i] + 1, H5P_DEFAULT);
+        g_autofree char *own = g_path_get_dirname(choices->pdata[i]),
+                        *first = g_path_get_dirname(choices->pdata[0]);
+        if (h5_shape(array, shape) != 1 || (i && shape[0] != rows) || strcmp(own, first) != 0)
+            return false;
+        rows = shape[0];
+    }
+    return choices->len > 1;
+}
+
+/* Columns with x, y and z among them are points, and the others their attributes. */
+static bool read_columns(struct contents *contents, hid_t group, const GPtrArray *choices, GError **error)
+{
+    g_autofree char **names = g_new0(char *, choices->len + 1);
+    for (guint i = 0; i < choices->len; i++)
+        names[i] = strrchr(choices->pdata[i], '/') + 1;
+    int64_t axes[] = {columns_find(names, "x"), columns_find(names, "y"), columns_find(names, "z")};
+    bool points = axes[0] >= 0 && axes[1] >= 0 && axes[2] >= 0;
+    contents->header.kind = points ? DATA_POINTS : DATA_TABLE;
+    for (int64_t place = points ? -3 : 0; place < choices->len; place++) {
+        int64_t i = place < 0 ? axes[place + 3] : place;
+        if (points && place >= 0 && (i == axes[0] || i == axes[1] || i == axes[2]))
+            continue;
+        struct array *array = NULL;
+        bool opened = open_array(contents->file, group, (char *)choices->pdata[i] + 1, &array, error);
+        contents_add_attribute(contents, names[i], array, !points || place < 0);
+        if (!opened)
+            return false;
+    }
+    return true;
+}
+
+static bool read_named(struct contents *contents, hid_t root, const char *name, bool as_labels,
+                       GError **error)
+{
+    g_auto(h5_id) group = H5Gopen2(root, name, H5P_DEFAULT);
+    g_autoptr(GPtrArray) choices = group < 0 ? NULL : list_choices(group);
+    if (choices && are_columns(group, choices) && !lies_elsewhere(root, group, H5P_DATASET_CREATE_DEFAULT))
+        return read_columns(contents, group, choices, error);
     if (as_labels)
-        return open_array(file, root, "/labels", &contents->labels, error);
-    return open_array(file, root, "/data", &contents->values, error) &&
-           (!has(root, "labels") || open_array(file, root, "/labels", &contents->labels, error)) &&
-           (!has(root, "source_rows") ||
-            open_array(file, root, "/source_rows", &contents->source_rows, error));
+        contents->header.label_name = g_path_get_basename(name);
+    return open_array(contents->file, root, name, &contents->values, error);
 }
 
 bool hdf5_read(struct contents *contents, const struct source *source, bool as_labels, GError **error)
@@ -183,29 +257,24 @@ bool hdf5_read(struct contents *contents, const struct source *source, bool as_l
     g_auto(h5_id) root = h5_open(file->path, error);
     if (root < 0)
         return false;
-    /* Messages name the text file, which is all that the user knows of. */
-    char *original =
+    g_autofree char *original =
         h5_is_ours(root) && H5Aexists(root, "converted") > 0 ? h5_get_text(root, "source") : NULL;
-    if (original) {
-        g_free(file->path);
-        file->path = original;
-    }
+    if (original)
+        file_rename(file, original);
     if (has_text(root, "kind", "model"))
         return error_fail(error, "%s: this is a model, not %s; give it as the input `model`", file->path,
                           as_labels ? "labels" : "data");
     if (H5Aexists(root, "_NCProperties") > 0)
-        return error_fail(error, "%s: this is a NetCDF file, which cannot be read; " FILE_READABLE,
-                          file->path);
-
+        return error_fail(error, "%s: this is a NetCDF file; give it a name that ends in .nc", file->path);
     const char *usual = as_labels ? "labels" : "data", *name = source->array;
-    if (name ? strcmp(name + (*name == '/'), usual) == 0 : has(root, usual))
-        return read_layout(contents, root, as_labels, error);
+    if (name ? strcmp(name + (*name == '/'), usual) == 0 && has(root, usual)
+             : has(root, usual) || h5_is_ours(root))
+        return read_layout(contents, root, error);
     if (name)
-        return open_array(file, root, name, &contents->values, error);
-    if (h5_is_ours(root) && !has(root, "data"))
-        return error_fail(error, "%s: this holds labels but no data; give it as the input `labels`",
-                          file->path);
+        return read_named(contents, root, name, as_labels, error);
     g_autoptr(GPtrArray) choices = list_choices(root);
+    if (are_columns(root, choices))
+        return read_columns(contents, root, choices, error);
     if (choices->len != 1)
         return ask_for_choice(file->path, root, "the file holds several arrays", error);
     return open_array(file, root, choices->pdata[0], &contents->values, error);

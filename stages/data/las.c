@@ -1,212 +1,160 @@
-/* Reads uncompressed LAS 1.0 to 1.4: the points' x, y and z, their classification, and the coordinate system.
+/* Reads the points of uncompressed LAS tiles as one cloud: their x, y and z, and each attribute as an array.
  */
-#include "stages/data/array.h"
-
-#include <math.h>
-#include <string.h>
+#include "stages/data/las.h"
 
 #define PIECE_BYTES (1 << 17)
-#define CRS_LIMIT (1 << 20)
-#define PROJECTION "LASF_Projection"
-#define CLASSIFICATION "classification"
-
-/* Where the header's fields lie. */
-enum {
-    AT_VERSION = 24,
-    AT_HEADER_SIZE = 94,
-    AT_POINTS_OFFSET = 96,
-    AT_RECORD_COUNT = 100,
-    AT_POINT_FORMAT = 104,
-    AT_POINT_SIZE = 105,
-    AT_POINT_COUNT = 107,
-    AT_SCALES = 131,
-    AT_SHIFTS = 155,
-    HEADER_SIZE = 227,
-    /* From version 1.4 on. */
-    AT_EXTENDED_OFFSET = 235,
-    AT_EXTENDED_COUNT = 243,
-    AT_LONG_POINT_COUNT = 247,
-    LONG_HEADER_SIZE = 375,
-};
-
-/* The variable-length records that describe a coordinate system, and the keys in the first. */
-enum { RECORD_GEO_KEYS = 34735, RECORD_WKT = 2112, KEY_GEOGRAPHIC = 2048, KEY_PROJECTED = 3072 };
 
 struct points {
     struct array array;
-    int64_t offset, size, count;
-    int format;
-    double scale[3], shift[3];
+    GArray *tiles;
+    const char *field; /* NULL for the coordinates */
 };
 
-/* LAS is little-endian throughout. */
-static inline uint64_t load(const uint8_t *bytes, size_t size)
+static bool add_tile(GArray *tiles, const struct file *file, int64_t base, int64_t end, GError **error)
 {
-    uint64_t value = 0;
-    memcpy(&value, bytes, size);
-    return GUINT64_FROM_LE(value);
-}
-
-static int64_t load_count(const uint8_t *bytes, size_t size)
-{
-    return (int64_t)MIN(load(bytes, size), UINT64_C(1) << 62);
-}
-
-static double load_double(const uint8_t *bytes)
-{
-    uint64_t bits = load(bytes, 8);
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static bool read_records(const struct points *points, int64_t first, int64_t count, void *records,
-                         GError **error)
-{
-    return file_read(points->array.file, points->offset + first * points->size, count * points->size, records,
-                     error);
-}
-
-static bool read_coordinates(const struct array *array, int64_t first, int64_t count, double *values,
-                             void *scratch, GError **error)
-{
-    const struct points points = *(const struct points *)array; /* a copy, which `values` cannot alias */
-    if (!read_records(&points, first / 3, count / 3, scratch, error))
+    struct las_tile *tile =
+        &g_array_index(g_array_set_size(tiles, tiles->len + 1), struct las_tile, tiles->len - 1);
+    if (!las_tile_read(tile, file, base, end, error))
         return false;
-    const uint8_t *record = scratch;
-    for (int64_t i = 0; i < count; i += 3, record += points.size)
+    if (tile->compressed)
+        return error_fail(error, "%s: LAZ must be converted first", file->path);
+    tile->first = tiles->len > 1 ? tile[-1].first + tile[-1].count : 0;
+    if (tile->count == 0)
+        g_array_set_size(tiles, tiles->len - 1);
+    return true;
+}
+
+GArray *las_tiles(const struct file *file, GError **error)
+{
+    g_autoptr(GArray) tiles = g_array_new(FALSE, TRUE, sizeof(struct las_tile));
+    g_array_set_clear_func(tiles, las_tile_clear);
+    if (file->format != FORMAT_TILES && !add_tile(tiles, file, 0, file->size, error))
+        return NULL;
+    uint8_t length[8];
+    for (int64_t at = LAS_TILES_HEAD; file->format == FORMAT_TILES && at < file->size;) {
+        if (!file_read(file, at, sizeof length, length, error))
+            return NULL;
+        int64_t base = at + (int64_t)sizeof length;
+        at = base + (int64_t)MIN(las_load(length, sizeof length), (uint64_t)file->size);
+        if (!add_tile(tiles, file, base, at, error))
+            return NULL;
+    }
+    if (tiles->len == 0)
+        (void)error_fail(error, "%s: the LAS header says that the file has no points", file->path);
+    return tiles->len ? g_steal_pointer(&tiles) : NULL;
+}
+
+const struct las_tile *las_tile_of(const GArray *tiles, int64_t point)
+{
+    const struct las_tile *tile = &g_array_index(tiles, struct las_tile, 0);
+    for (guint count = tiles->len; count > 1; count -= count / 2)
+        tile += tile[count / 2].first <= point ? count / 2 : 0;
+    return tile;
+}
+
+static void decode_coordinates(const struct las_tile *tile, const uint8_t *record, int64_t count,
+                               double *values)
+{
+    /* Copies, which `values` cannot alias. */
+    const double scale[] = {tile->scale[0], tile->scale[1], tile->scale[2]};
+    const double shift[] = {tile->shift[0], tile->shift[1], tile->shift[2]};
+    for (int64_t i = 0, size = tile->size; i < 3 * count; i += 3, record += size)
 #pragma GCC unroll 3
         for (int axis = 0; axis < 3; axis++)
-            values[i + axis] = (int32_t)load(record + 4 * axis, 4) * points.scale[axis] + points.shift[axis];
-    return true;
+            values[i + axis] = (int32_t)las_load(record + 4 * axis, 4) * scale[axis] + shift[axis];
 }
 
-static bool read_classes(const struct array *array, int64_t first, int64_t count, double *values,
-                         void *scratch, GError **error)
+/* Moves the field's bytes together, at the start of the records. */
+static void decode_field(const struct las_tile *tile, const struct las_field *field, uint8_t *records,
+                         int64_t count, double *values)
+{
+    int64_t size = packed_size(field->type);
+    int mask = field->bits ? (1 << field->bits) - 1 : 0xff;
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t byte = 0; byte < size; byte++)
+            records[i * size + byte] =
+                (uint8_t)(records[i * tile->size + field->at + byte] >> field->shift & mask);
+    packed_widen(field->type, G_BYTE_ORDER != G_LITTLE_ENDIAN, records, count, values);
+    coding_apply(&field->coding, values, count);
+}
+
+static bool read_points(const struct array *array, int64_t first, int64_t count, double *values,
+                        void *scratch, GError **error)
 {
     const struct points *points = (const struct points *)array;
-    if (!read_records(points, first, count, scratch, error))
-        return false;
-    const uint8_t *record = scratch;
-    for (int64_t i = 0; i < count; i++, record += points->size)
-        values[i] = points->format < 6 ? record[15] & 31 : record[16];
+    int64_t width = points->field ? 1 : 3;
+    for (int64_t at = first / width, end = at + count / width, run; at < end;
+         at += run, values += run * width) {
+        const struct las_tile *tile = las_tile_of(points->tiles, at);
+        run = MIN(end, tile->first + tile->count) - at;
+        if (!file_read(array->file, tile->offset + (at - tile->first) * tile->size, run * tile->size, scratch,
+                       error))
+            return false;
+        if (points->field)
+            decode_field(tile, las_tile_field(tile, points->field), scratch, run, values);
+        else
+            decode_coordinates(tile, scratch, run, values);
+    }
     return true;
 }
 
-static char *crs_from_keys(const uint8_t *keys, int64_t size)
+static void close_points(struct array *array)
 {
-    int64_t geographic = 0, projected = 0;
-    for (int64_t at = 8; at + 8 <= size; at += 8) {
-        uint64_t key = load(keys + at, 2);
-        if (key == KEY_GEOGRAPHIC)
-            geographic = load_count(keys + at + 6, 2);
-        if (key == KEY_PROJECTED)
-            projected = load_count(keys + at + 6, 2);
+    g_array_unref(((struct points *)array)->tiles);
+}
+
+/* NULL unless every tile has the field. */
+static struct array *open_points(const struct file *file, GArray *tiles, const struct las_field *field)
+{
+    struct points *points = g_new(struct points, 1);
+    *points = (struct points){.array = {.file = file,
+                                        .rank = field ? 1 : 2,
+                                        .shape = {0, 3},
+                                        .type = field ? field->type : NUMBER_FLOAT64,
+                                        .finite = !field,
+                                        .piece = INT64_MAX,
+                                        .scratch = PIECE_BYTES,
+                                        .read = read_points,
+                                        .close = close_points},
+                              .tiles = g_array_ref(tiles),
+                              .field = field ? field->name : NULL};
+    scoped(array) *array = &points->array;
+    int64_t width = field ? 1 : 3;
+    for (guint i = 0; i < tiles->len; i++) {
+        const struct las_tile *tile = &g_array_index(tiles, struct las_tile, i);
+        const struct las_field *own = field ? las_tile_field(tile, field->name) : NULL;
+        if (field && !own)
+            return NULL;
+        if (own && (own->type != array->type || own->coding.used))
+            array->type = NUMBER_FLOAT64;
+        array->piece = MIN(array->piece, PIECE_BYTES / tile->size * width);
+        array->shape[0] += tile->count;
     }
-    int code = (int)(projected ? projected : geographic);
-    return code >= 1024 && code < 32767 ? g_strdup_printf("EPSG:%d", code) : NULL;
+    array->elements = array->shape[0] * width;
+    return g_steal_pointer(&array);
 }
 
-/* Looks through `count` records for a coordinate system; WKT wins over keys. Extended records have a length
- * of 8 bytes in place of 2. The points do not depend on these records, so a damaged one only ends the search.
- */
-static void find_crs(const struct file *file, int64_t offset, int64_t count, size_t length_size, char **crs)
+bool las_read(struct contents *contents, GError **error)
 {
-    uint8_t head[60];
-    int64_t head_size = 52 + (int64_t)length_size;
-    for (; count > 0 && offset < file->size && file_read(file, offset, head_size, head, NULL); count--) {
-        int64_t size = load_count(head + 20, length_size), start = offset + head_size;
-        uint64_t record = load(head + 18, 2);
-        offset = start + size;
-        if (memcmp(head + 2, PROJECTION, sizeof PROJECTION) != 0 || size > CRS_LIMIT)
-            continue;
-        g_autofree char *body = g_malloc0((size_t)size + 1);
-        if (!file_read(file, start, size, body, NULL))
-            return;
-        if (record == RECORD_WKT && *body) {
-            g_free(*crs);
-            *crs = g_steal_pointer(&body);
-        } else if (record == RECORD_GEO_KEYS && !*crs) {
-            *crs = crs_from_keys((uint8_t *)body, size);
-        }
-    }
-}
-
-static bool check_points(const struct points *points, GError **error)
-{
-    static const int64_t least_size[] = {20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67};
-    const struct file *file = points->array.file;
-    if (points->format & 0xc0)
-        return error_fail(error,
-                          "%s: this is LAZ (compressed LAS), which cannot be read; decompress it first, with "
-                          "`laszip` or `pdal translate`. " FILE_READABLE,
-                          file->path);
-    if (points->format >= (int)G_N_ELEMENTS(least_size))
-        return error_fail(error, "%s: LAS point format %d is unknown; formats 0 to 10 are read", file->path,
-                          points->format);
-    if (points->size < least_size[points->format] || points->offset < HEADER_SIZE)
-        return error_fail(error, "%s: the LAS header is damaged: the points' size or place is impossible",
-                          file->path);
-    for (int axis = 0; axis < 3; axis++)
-        if (points->scale[axis] == 0 ||
-            !isfinite(fabs(points->scale[axis]) * 0x1p31 + fabs(points->shift[axis])))
-            return error_fail(error, "%s: the LAS header is damaged: the scale or offset of %c is impossible",
-                              file->path, "xyz"[axis]);
-    if (points->count == 0)
-        return error_fail(error, "%s: the LAS header says that the file has no points", file->path);
-    return file_holds(file, points->offset, points->count, points->size, "points", error);
-}
-
-static bool read_header(struct points *points, char **crs, GError **error)
-{
-    const struct file *file = points->array.file;
-    uint8_t header[LONG_HEADER_SIZE] = {0};
-    if (!file_read(file, 0, HEADER_SIZE, header, error))
+    struct file *file = contents->file;
+    char head[LAS_TILES_HEAD + 1] = "";
+    if (file->format == FORMAT_TILES && file_read(file, 0, LAS_TILES_HEAD, head, NULL))
+        file_rename(file, head + sizeof FILE_TILES_SIGNATURE);
+    g_autoptr(GArray) tiles = las_tiles(file, error);
+    if (!tiles)
         return false;
-    int major = header[AT_VERSION], minor = header[AT_VERSION + 1];
-    if (major != 1 || minor > 4)
-        return error_fail(error, "%s: LAS %d.%d is unknown; 1.0 to 1.4 are read", file->path, major, minor);
-    if (minor == 4 && !file_read(file, 0, LONG_HEADER_SIZE, header, error))
-        return false;
-    points->offset = load_count(header + AT_POINTS_OFFSET, 4);
-    points->format = header[AT_POINT_FORMAT];
-    points->size = load_count(header + AT_POINT_SIZE, 2);
-    points->count = load_count(header + AT_LONG_POINT_COUNT, 8);
-    if (points->count == 0)
-        points->count = load_count(header + AT_POINT_COUNT, 4);
-    for (int axis = 0; axis < 3; axis++) {
-        points->scale[axis] = load_double(header + AT_SCALES + 8 * axis);
-        points->shift[axis] = load_double(header + AT_SHIFTS + 8 * axis);
-    }
-    if (!check_points(points, error))
-        return false;
-    find_crs(file, load_count(header + AT_HEADER_SIZE, 2), load_count(header + AT_RECORD_COUNT, 4), 2, crs);
-    find_crs(file, load_count(header + AT_EXTENDED_OFFSET, 8), load_count(header + AT_EXTENDED_COUNT, 4), 8,
-             crs);
-    return true;
-}
-
-static bool open_array(const struct points *points, bool classes, struct array **array, GError **error)
-{
-    struct points *copy = g_new(struct points, 1);
-    *copy = *points;
-    *array = &copy->array;
-    copy->array.type = classes ? NUMBER_UINT8 : NUMBER_FLOAT64;
-    copy->array.piece = PIECE_BYTES / points->size * (classes ? 1 : 3);
-    copy->array.read = classes ? read_classes : read_coordinates;
-    return array_set_shape(*array, classes ? 1 : 2, (int64_t[]){points->count, 3}, error);
-}
-
-bool las_read(struct contents *contents, const struct source *source, bool as_labels, GError **error)
-{
     struct dataset_header *header = &contents->header;
-    struct points points = {.array = {.file = contents->file, .finite = true, .scratch = PIECE_BYTES}};
     header->kind = DATA_POINTS;
     header->column_names = g_strsplit("x y z", " ", -1);
-    if (!read_header(&points, &header->crs, error) || !open_array(&points, false, &contents->values, error))
-        return false;
-    if (!as_labels && !(source->label && g_ascii_strcasecmp(source->label, CLASSIFICATION) == 0))
-        return true;
-    header->label_name = g_strdup(CLASSIFICATION);
-    return open_array(&points, true, &contents->labels, error);
+    for (guint i = 0; i < tiles->len && !header->crs; i++)
+        header->crs = g_strdup(g_array_index(tiles, struct las_tile, i).crs);
+    contents->values = open_points(file, tiles, NULL);
+    const GArray *fields = g_array_index(tiles, struct las_tile, 0).fields;
+    for (guint i = 0; i < fields->len; i++) {
+        const struct las_field *field = &g_array_index(fields, struct las_field, i);
+        struct array *array = open_points(file, tiles, field);
+        if (array)
+            contents_add_attribute(contents, field->name, array, false);
+    }
+    return true;
 }

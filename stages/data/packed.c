@@ -35,6 +35,11 @@ bool packed_find_type(int kind, size_t size, enum number_type *type)
     return false;
 }
 
+int64_t packed_size(enum number_type type)
+{
+    return (int64_t)types[type].size;
+}
+
 static double from_half(uint16_t bits)
 {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -76,6 +81,14 @@ static void swap_bytes(char *stored, int64_t count, int64_t size)
             element[i] = element[j];
             element[j] = byte;
         }
+}
+
+void packed_widen(enum number_type type, bool swapped, void *stored, int64_t count, double *values)
+{
+    if (swapped)
+        swap_bytes(stored, count, packed_size(type));
+    if (stored != values)
+        widen(type, stored, count, values);
 }
 
 /* Copies elements that lie `from_step` bytes apart to places `to_step` bytes apart. */
@@ -144,10 +157,7 @@ static bool read_piece(const struct array *array, int64_t first, int64_t count, 
                  : !file_read(array->file, packed->packing.offset + first * packed->size,
                               count * packed->size, stored, error))
         return false;
-    if (packed->packing.swapped)
-        swap_bytes(stored, count, packed->size);
-    if (stored != values)
-        widen(array->type, stored, count, values);
+    packed_widen(array->type, packed->packing.swapped, stored, count, values);
     return true;
 }
 
@@ -163,7 +173,7 @@ struct array *packed_open(const struct file *file, const struct packing *packing
     scoped(array) *array = &packed->array;
     packed->packing = *packing;
     packed->packing.fortran &= rank > 1;
-    packed->size = (int64_t)types[packing->type].size;
+    packed->size = packed_size(packing->type);
     *array = (struct array){.file = file,
                             .type = packing->type,
                             .finite = types[packing->type].kind != 'f',
@@ -180,6 +190,7 @@ struct array *packed_open(const struct file *file, const struct packing *packing
             return NULL;
         }
         array->close = unmap;
+        array->held = file->size;
     }
     return g_steal_pointer(&array);
 }

@@ -10,6 +10,7 @@ struct writer {
     int rank;         /* of an array with one value for each row */
     int64_t shape[3]; /* that array's, and then the columns */
     enum number_type type;
+    bool clusters;
 };
 
 static hid_t stored_type(enum number_type type)
@@ -44,7 +45,9 @@ static struct writer *start(const char *path, const struct dataset_header *heade
         return NULL;
     bool written = h5_put_text(file, "kind", profile_kind_name(header->kind)) &&
                    h5_put_text(file, "source", header->source) && h5_put_text(file, "crs", header->crs) &&
-                   h5_put_names(file, "column_names", header->column_names);
+                   h5_put_names(file, "column_names", header->column_names) &&
+                   (!header->georeferenced ||
+                    h5_put_array(file, "transform", H5T_NATIVE_DOUBLE, 1, (int64_t[]){6}, header->transform));
     return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;
 }
 
@@ -71,9 +74,13 @@ struct writer *writer_create_dataset(const char *path, const struct dataset_head
     if (!writer || !writer_name_classes(writer, header->class_names, error))
         return NULL;
     hid_t file = writer->file;
+    writer->clusters = header->clusters;
     bool written = h5_put_text(file, "label_name", header->label_name) &&
                    h5_put_text(file, "split", splits[header->split]) &&
-                   (!header->converted || h5_put_integer(file, "converted", 1)) &&
+                   (!header->label_column || h5_put_integer(file, "label_column", header->label_column)) &&
+                   (!header->clusters || h5_put_integer(file, "clusters", 1)) &&
+                   (!header->converted || (h5_put_integer(file, "converted", 1) &&
+                                           h5_put_names(file, "text_columns", header->text_columns))) &&
                    (header->split != SPLIT_BLOCKS || h5_put_integer(file, "gap", header->gap)) &&
                    (!header->sparse || h5_put_integer(file, "first_index", !header->from_zero));
     return check(writer, written, error) ? g_steal_pointer(&writer) : NULL;
@@ -101,7 +108,7 @@ static bool put_rows(struct writer *writer, const char *name, hid_t type, int64_
 bool writer_put_labels(struct writer *writer, const char *name, int64_t first, int64_t count,
                        const int32_t *labels, GError **error)
 {
-    if (writer->rank == 1)
+    if (writer->rank == 1 || writer->clusters)
         return put_rows(writer, name, H5T_NATIVE_INT32, first, count, labels, error);
     g_autofree int32_t *pixels = g_new(int32_t, BATCH_ROWS);
     for (int64_t done = 0; done < count; done += BATCH_ROWS) {

@@ -1,5 +1,6 @@
 /* Runs `split`. A table's rows go to one side or the other. An image stays whole on both, and loses the other
  * side's labels. */
+#include "stages/data/batch.h"
 #include "stages/data/census.h"
 #include "stages/prepare/sides.h"
 #include "stages/runner.h"
@@ -95,58 +96,19 @@ static void report(const struct split *split, json_t *metrics)
     json_object_set_new(metrics, "left_out", json_string(*left_out ? left_out : "none"));
 }
 
-/* Some rows of the input, or of one side. */
-struct batch {
-    int64_t first, count;
-    double *values;
-    int64_t *source_rows;
-    int32_t *labels;
-};
-
-static struct batch *batch_new(const struct dataset_header *header)
-{
-    size_t rows = (size_t)dataset_batch_rows(header);
-    struct batch *batch = g_new0(struct batch, 1);
-    batch->values = g_new(double, rows *(size_t)header->columns);
-    batch->source_rows = g_new(int64_t, rows);
-    batch->labels = g_new(int32_t, rows);
-    return batch;
-}
-
-static void batch_free(struct batch *batch)
-{
-    g_free(batch->values);
-    g_free(batch->source_rows);
-    g_free(batch->labels);
-    g_free(batch);
-}
-SCOPED_DEFINE(batch, batch_free)
-
-static bool put_pixels(const struct split *split, const struct batch *input, int side, struct batch *output,
-                       struct writer *writer, GError **error)
-{
-    for (int64_t i = 0, row = input->first; i < input->count; i++, row++)
-        output->labels[i] = split->side[row] == side ? split->labels[row] : DATASET_UNLABELLED;
-    return writer_put_values(writer, input->first, input->count, input->values, error) &&
-           writer_put_labels(writer, "labels", input->first, input->count, output->labels, error);
-}
-
-static bool put_rows(const struct split *split, const struct batch *input, int side, struct batch *output,
+static bool put_side(const struct split *split, const struct batch *input, int side, struct batch *output,
                      struct writer *writer, GError **error)
 {
-    int64_t columns = split->header.columns, first = output->first, count = 0;
-    for (int64_t i = 0; i < input->count; i++)
-        if (split->side[input->first + i] == side) {
-            memcpy(output->values + count * columns, input->values + i * columns,
-                   (size_t)columns * sizeof(double));
-            output->source_rows[count] = input->source_rows[i];
-            output->labels[count++] = split->labels[input->first + i];
-        }
-    output->first += count;
-    return writer_put_values(writer, first, count, output->values, error) &&
-           writer_put_source_rows(writer, first, count, output->source_rows, error) &&
-           (!split->header.labelled ||
-            writer_put_labels(writer, "labels", first, count, output->labels, error));
+    bool image = split->header.kind == DATA_IMAGE;
+    for (int64_t i = 0; i < input->count; i++) {
+        bool own = split->side[input->first + i] == side;
+        if (own || image)
+            batch_add(output, input, i);
+        if (!own && image)
+            output->labels[i] = DATASET_UNLABELLED;
+    }
+    return batch_write(output, writer, split->header.labelled,
+                       !image || dataset_has_source_rows(split->dataset), error);
 }
 
 static struct writer *create_side(const struct split *split, int side, GError **error)
@@ -167,16 +129,11 @@ static bool write_sides(const struct split *split, GError **error)
     scoped(batch) *input = batch_new(header);
     scoped(batch) *train = batch_new(header);
     scoped(batch) *test = batch_new(header);
-    __auto_type put = header->kind == DATA_IMAGE ? put_pixels : put_rows;
-    for (; input->first < header->rows; input->first += input->count) {
-        input->count = MIN(dataset_batch_rows(header), header->rows - input->first);
-        if (!dataset_read_doubles(split->dataset, input->first, input->count, input->values, NULL, error) ||
-            !dataset_read_source_rows(split->dataset, input->first, input->count, input->source_rows,
-                                      error) ||
-            !put(split, input, SIDE_TRAIN, train, train_writer, error) ||
-            !put(split, input, SIDE_TEST, test, test_writer, error))
+    for (int64_t first = 0; first < header->rows; first += input->count)
+        if (!batch_read(input, split->dataset, first, error) ||
+            !put_side(split, input, SIDE_TRAIN, train, train_writer, error) ||
+            !put_side(split, input, SIDE_TEST, test, test_writer, error))
             return false;
-    }
     return writer_finish(train_writer, error) && writer_finish(test_writer, error);
 }
 

@@ -48,23 +48,6 @@ static const struct parameter parameters[] = {
 
 static const char *const metrics[] = {"train_rows", "test_rows", "dropped", "left_out", NULL};
 
-static int64_t part_of(int64_t count, double share)
-{
-    return (int64_t)ceil((double)count * share);
-}
-
-static struct profile predict_side(struct profile side, double share)
-{
-    side.labelled = part_of(side.labelled, share);
-    side.largest_class = part_of(side.largest_class, share);
-    if (side.kind == DATA_IMAGE)
-        return side;
-    side.rows = part_of(side.rows, share);
-    for (int i = 0; i < side.scales; i++)
-        side.neighbours[i] = 1 + (side.neighbours[i] - 1) * share;
-    return side;
-}
-
 static void estimate_split(const struct settings *settings, const struct profile *const *profiles,
                            struct estimate *estimate)
 {
@@ -76,13 +59,13 @@ static void estimate_split(const struct settings *settings, const struct profile
     estimate->serial = 0.02 + (double)data.rows * (40e-9 + (double)data.columns * (image ? 8e-9 : 6e-9));
     estimate->memory = (INT64_C(56) << 20) + 10 * data.rows + 100 * data.classes + 24 * data.columns;
     estimate->memory_per_core = INT64_C(1) << 19;
-    estimate->outputs[0] = predict_side(data, fraction);
-    estimate->outputs[1] = predict_side(data, (1 - fraction) * (gap ? GAP_SURVIVORS : 1));
+    estimate->outputs[0] = profile_thinned(&data, fraction, !image);
+    estimate->outputs[1] = profile_thinned(&data, (1 - fraction) * (gap ? GAP_SURVIVORS : 1), !image);
 }
 
 const struct declaration split_declaration = {
     .name = "split",
-    .version = 1,
+    .version = 2,
     .help = "Splits a dataset into training and test rows, class by class.",
     .inputs = inputs,
     .outputs = outputs,

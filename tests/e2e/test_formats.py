@@ -1,5 +1,7 @@
 """Files that are read in place give what laspy, h5py and NumPy give, and others a clear refusal."""
 
+import json
+
 import h5py
 import laspy
 import numpy as np
@@ -27,13 +29,19 @@ def refusal(project, path):
     return project.call("inspect", path, status=1).stderr
 
 
-def write_las(path, version="1.2", point_format=1, count=50):
+def write_las(path, version="1.2", point_format=1, count=50, shift=0):
+    """Every byte of its points is random, but for the time and the wave packets."""
     header = laspy.LasHeader(version=version, point_format=point_format)
-    header.scales, header.offsets = [0.01, 0.001, 0.00025], [481234.56, -5403210.987, 0.1]
+    header.scales, header.offsets = [0.01, 0.001, 0.00025], [481234.56 + shift, -5403210.987, 0.1]
     cloud = laspy.LasData(header)
-    cloud.X, cloud.Y, cloud.Z = RANDOM.integers(-(2**31), 2**31, (3, count))
-    cloud.classification = RANDOM.integers(0, 32 if point_format < 6 else 256, count) // 8 * 8
-    cloud.synthetic = np.ones(count, bool)
+    records = np.frombuffer(
+        bytearray(RANDOM.bytes(count * header.point_format.size)), header.point_format.dtype()
+    )
+    for name in records.dtype.names:
+        if records.dtype[name].kind == "f" or "wave" in name:
+            records[name] = np.arange(count) % 100
+    cloud.points = laspy.PackedPointRecord(records, header.point_format)
+    cloud.classification = np.array(cloud.classification) // 8 * 8
     cloud.write(path)
     return laspy.read(path)
 
@@ -131,7 +139,8 @@ def test_a_newer_format_and_a_model_are_refused(project):
     for name, value, cause in [("msaflow_format", 2, "a newer msaflow"), ("kind", "model", "is a model")]:
         with h5py.File(project.folder / "file.h5", "w") as file:
             file["data"], file.attrs[name] = np.ones((4, 2)), value
-        assert cause in refusal(project, "file.h5")
+            file.attrs.update(rows=4, columns=2, classes=2)
+        assert cause in project.stage("split", {"data": "file.h5"}, status=1)
     np.save(project.folder / "table.npy", np.ones((4, 2)))
     assert "not a model" in project.stage("infer", {"model": "table.npy", "data": "table.npy"}, status=1)
 
@@ -151,14 +160,47 @@ def test_other_npy_arrays_are_refused(project, array, cause):
     assert cause in refusal(project, "odd.npy")
 
 
-def test_other_formats_are_named(project, data):
-    for pattern, name in {"*.laz": "LAZ", "*.tif": "GeoTIFF", "*.mat": "MAT", "*.nc": "NetCDF"}.items():
-        paths = list(data.rglob(pattern))
-        assert paths
-        for path in paths:
-            message = refusal(project, path)
-            assert all(text in message for text in (path.name, name, "msaflow reads HDF5")), message
+def test_columns_in_arrays_of_their_own(project, data):
+    path = data / "formats/hdf5/autzen.h5"
+    with h5py.File(path) as file:
+        group = file["autzen"]
+        assert np.array_equal(read_back(project, path), np.c_[group["X"], group["Y"], group["Z"]])
+        found = read_back(project, f"{path}:/autzen", "labels", {"label": "classification"})
+        assert np.array_equal(found, group["Classification"])
+    assert "text and records" in refusal(project, data / "formats/hdf5/smpl_compound_chunked.h5")
     assert "no points" in refusal(project, data / "formats/las/no-points.las")
+
+
+def test_fill_values_scale_and_offset_in_hdf5(project):
+    with h5py.File(project.folder / "packed.h5", "w") as file:
+        file["DBSCAN"] = np.array([[1, 2], [-999, 4], [5, 6]], np.int16)
+        file["DBSCAN"].attrs.update({"_FillValue": -999, "scale_factor": 0.5, "add_offset": 10})
+    assert np.array_equal(
+        read_back(project, "packed.h5"), [[10.5, 11], [np.nan, 12], [12.5, 13]], equal_nan=True
+    )
+
+
+def test_rows_of_floats_after_their_shape(project):
+    table = RANDOM.normal(size=(30, 3)).astype("<f4")
+    (project.folder / "points.bin").write_bytes(np.array(table.shape, "<i4").tobytes() + table.tobytes())
+    assert np.array_equal(read_back(project, "points.bin"), table)
+    (project.folder / "cut.bin").write_bytes((project.folder / "points.bin").read_bytes()[:-4])
+    assert "cut short" in refusal(project, "cut.bin")
+
+
+@pytest.mark.parametrize("layout", ["fortran", "chunked"])
+def test_estimates_count_what_reading_keeps(project, layout):
+    image = np.zeros((256, 256, 128), np.float32)
+    np.save(project.folder / "plain.npy", image)
+    np.save(project.folder / "fortran", np.asfortranarray(image))
+    with h5py.File(project.folder / "chunked.npy", "w") as file:
+        file.create_dataset("cube", data=image, chunks=(256, 256, 1), compression="gzip")
+    stages = {name: {"uses": "select", "in": {"data": f"{name}.npy"}} for name in ("plain", layout)}
+    project.write("flow.yaml", json.dumps({"stages": stages}))
+    plain, other = (
+        stage["placements"][0]["memory_bytes"] for stage in project.json("plan", "flow.yaml")["stages"]
+    )
+    assert other - plain == pytest.approx(image.nbytes, 0.05)
 
 
 @pytest.mark.parametrize("name", ["cloud.las", "table.npy", "table.h5"])

@@ -23,13 +23,13 @@ def convert(tmp_path):
         if isinstance(source, str):
             (tmp_path / "in.csv").write_bytes(source.encode(errors="surrogateescape"))
             source = "in.csv"
-        output = tmp_path / "out.h5"
+        output = tmp_path / "converted"
         output.unlink(missing_ok=True)
-        command = [BUILD / "libexec/msaflow/msaflow-convert", source, output, *label]
-        outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        command = [BUILD / "libexec/msaflow/msaflow-stage", "analyse", f"--in=data={source}"]
+        command += [f"--with=label={name}" for name in label]
+        outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, env={})
         if outcome.returncode:
             assert outcome.returncode == 1
-            assert not list(tmp_path.glob("out.h5*"))
             return outcome.stderr
         with h5py.File(output) as file:
             return {name: array[:].tolist() for name, array in file.items()}
@@ -89,6 +89,45 @@ def test_words_are_numbered_in_sorted_order(convert):
     assert convert(text, "2") == convert(text, "COVER") == found
 
 
+def test_a_class_in_any_letter_case_is_one(convert):
+    found = convert("x,label\n1,forest\n2,Water\n3,Forest\n4,FOREST\n5,water.\n")
+    assert (found["class_names"], found["labels"]) == ([b"FOREST", b"Water"], [0, 1, 0, 0, 1])
+
+
+def test_a_column_of_text_is_never_dropped_unasked(project):
+    project.write("plots.csv", "id,x,y\n" + "".join(f"p{i},{i},{2 * i}\n" for i in range(9)))
+    assert project.json("inspect", "plots.csv")["text_columns"] == ["id"]
+    assert "column id holds text" in project.stage("split", {"data": "plots.csv"}, status=1)
+    with h5py.File(
+        project.stage("select", {"data": "plots.csv"}, {"columns": ["y", "x"]})["outputs"]["data"]
+    ) as file:
+        assert file["data"][:].tolist() == [[2 * i, i] for i in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "end"), [(",", ".", "\n"), (";", ",", "\r\n"), (" ", ".", "\r")]
+)
+def test_a_table_of_many_blocks(convert, separator, mark, end):
+    """Plain blocks and others alternate, and a quoted cell runs over several blocks."""
+    random = np.random.default_rng(5)
+    table, labels = random.normal(size=(40_000, 2)) * [1, 1e4], random.integers(0, 3, 40_000)
+    table[::997, 1] = np.nan
+    words = ["crop", '"open water"', "wood"]
+    rows = [
+        ["n", *(repr(v).replace(".", mark) for v in row), words[k]]
+        for row, k in zip(table.tolist(), labels, strict=True)
+    ]
+    rows[9000][0] = '"' + f"a{separator}1{separator}2{separator}crop\n" * 60_000 + '"'
+    lines = [separator.join(row) for row in [["note", "x", "y", "class"], *rows]]
+    lines[30_000] += end + end + "# remark"
+    found = convert(end.join(lines))
+    assert np.array_equal(found["data"], table, equal_nan=True)
+    assert found["labels"] == labels.tolist()
+    assert "in.csv:100004: the row has 2 values" in convert(
+        end.join([*lines, f"n{separator}1", *lines[1:8000]])
+    )
+
+
 def test_missing_values_make_invalid_rows(project):
     project.write("gaps.csv", "x,y\n1,2\n,9\nNA,9\n9,nan\n?,9\n3,4\n")
     found = project.json("inspect", "gaps.csv")
@@ -104,11 +143,9 @@ def test_missing_values_make_invalid_rows(project):
         (CLEAN + CLEAN, "in.csv:5: 'x' in column x"),
         (CLEAN + "7,8,0.5\n", "in.csv:5: the label 0.5"),
         (CLEAN + '7,8,"a\n7,8,b\n', "closing quote"),
-        (CLEAN + "7,8,Forest\n7,8,forest\n", "in.csv:6: are 'forest' and 'Forest' one class?"),
         (CLEAN + "7,8,for\udceat\n", "save the file as UTF-8"),
         (CLEAN.replace("x,", ""), "in.csv:1: the header has 2 names, but the rows have 3"),
         ("1.5,oops,3\n1,2,3\n4,5,6\n", "in.csv:1: 'oops' in column 2"),
-        ("1,2,oak\n3,4,elm\n", "with: {label: 3}"),
         ("x,label,class\n1,2,3\n", "choose one"),
         ("x;y\n1,234;5\n6;7,000\n", "in.csv:2: the comma in 1,234 may be"),
         ("x;y\n1,5;2.5\n", "one kind of decimal mark"),
@@ -191,7 +228,9 @@ def test_messages_name_the_text_file(project):
     project.write("truth.csv", "label\n1\n2\n")
     message = project.stage("split", {"data": "points.csv", "labels": "truth.csv"}, status=1)
     assert "truth.csv: the labels have the shape 2, but points.csv has 3 rows" in message
-    assert "truth.csv: this holds labels but no data" in project.call("inspect", "truth.csv", status=1).stderr
+    assert "truth.csv: this holds labels but no data" in project.stage(
+        "split", {"data": "truth.csv"}, status=1
+    )
 
 
 def test_the_head_of_a_text_gives_its_size(tmp_path):

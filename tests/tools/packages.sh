@@ -24,6 +24,11 @@ build  libcsv-dev              header   csv.h          libcsv
 build  libhdf5-openmpi-dev     library  $HDF5_PACKAGE  parallel HDF5
 build  libopenmpi-dev          mpi      mpi.h          Open MPI's headers
 build  openmpi-bin             program  $MPICC         Open MPI's programs
+formats libgdal-dev            library  gdal           GDAL
+formats libmatio-dev           library  matio          matio
+formats zlib1g-dev             library  zlib           zlib
+formats libpng-dev             library  libpng         libpng
+laszip liblaszip-dev           header   laszip/laszip_api.h  LASzip
 test   check                   library  check          the Check test framework
 test   libsvm-tools            program  svm-train      LIBSVM's programs
 slurm  iproute2                program  ss             iproute2

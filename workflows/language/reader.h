@@ -43,6 +43,9 @@ const char *value_read_constant(struct reader *reader, const struct node *node, 
 /* A YAML list, a param that is one, or a single value. */
 struct value *values_read(struct reader *reader, const struct node *node, const char *what, size_t *count);
 
+/* The same, as one value with commas between the items. */
+struct value value_read_joined(struct reader *reader, const struct node *node, const char *what);
+
 /* stage_reader.c */
 void stage_read(struct reader *reader, struct draft *draft);
 void entries_add(struct reader *reader, struct entries *entries, struct entry entry);

@@ -14,6 +14,17 @@ void entries_add(struct reader *reader, struct entries *entries, struct entry en
     *entries = (struct entries){items, entries->count + 1};
 }
 
+static bool takes_list(const struct reader *reader, const struct draft *draft, const char *name)
+{
+    const struct node *uses = node_get(draft->node, "uses");
+    for (const struct declaration *const *entry = reader->context->declarations; uses && *entry; entry++) {
+        const struct parameter *parameter = declaration_parameter(*entry, name);
+        if (parameter && parameter->list && g_strcmp0((*entry)->name, uses->text) == 0)
+            return true;
+    }
+    return false;
+}
+
 static struct entries read_entries(struct reader *reader, const struct draft *draft, const char *key)
 {
     const struct node *map = node_names(reader->problems, node_get(draft->node, key), key, MAX_NAMES);
@@ -27,6 +38,8 @@ static struct entries read_entries(struct reader *reader, const struct draft *dr
                          "'%s' has no value: write NAME: VALUE, with quotes around a value that is empty or "
                          "has a comma",
                          name->text);
+        else if (takes_list(reader, draft, name->text))
+            entries.items[i].value = value_read_joined(reader, map->values[i], name->text);
         else
             entries.items[i].value = value_read(reader, map->values[i], name->text);
     }
@@ -63,7 +76,7 @@ static const struct declaration *find_declaration(struct reader *reader, const s
                              (const char *const *)methods->pdata, WORDS("kmeans", "cnn"));
     else
         problems_add_unknown(reader->problems, uses->place, "built-in stage", name,
-                             (const char *const *)names->pdata, WORDS("select", "features", "export"));
+                             (const char *const *)names->pdata, WORDS("features", "export"));
     return NULL;
 }
 

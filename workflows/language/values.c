@@ -246,6 +246,24 @@ struct value *values_read(struct reader *reader, const struct node *node, const 
     return values;
 }
 
+struct value value_read_joined(struct reader *reader, const struct node *node, const char *what)
+{
+    size_t count;
+    const struct value *items = values_read(reader, node, what, &count);
+    if (count == 0)
+        return value_parse(reader, "", node->place);
+    GArray *pieces = g_array_new(FALSE, FALSE, sizeof(struct piece));
+    bool good = true;
+    for (size_t i = 0; i < count; i++) {
+        good &= items[i].count > 0;
+        g_array_append_vals(pieces, &(struct piece){.kind = PIECE_TEXT, .text = ","}, i > 0);
+        g_array_append_vals(pieces, items[i].pieces, (guint)items[i].count);
+    }
+    struct value value = {.count = good ? pieces->len : 0, .base = items->base, .place = node->place};
+    value.pieces = arena_keep(reader->arena, g_array_free(pieces, FALSE));
+    return value;
+}
+
 void params_read(struct reader *reader, const struct node *params)
 {
     const struct node *map = node_map(reader->problems, params, "params", NULL, NULL);

@@ -23,6 +23,7 @@ struct parameter {
     const char *help;
     enum sharing sharing;
     bool required;
+    bool list;      /* a text that may be written as a list, whose items are then joined by commas */
     bool exclusive; /* the limits themselves are not allowed */
 };
 
@@ -32,7 +33,7 @@ struct parameter {
         .name = "label", .type = PARAMETER_TEXT, .help = "The table's column that holds the classes."        \
     }
 
-enum port_kind { PORT_DATA, PORT_LABELS, PORT_MODEL };
+enum port_kind { PORT_DATA, PORT_LABELS, PORT_MODEL, PORT_ANY };
 
 struct port {
     const char *name;

@@ -38,6 +38,7 @@ void profile_from_json(struct profile *profile, const json_t *analysis)
 {
     *profile = (struct profile){.rows = json_integer_value(json_object_get(analysis, "rows")),
                                 .columns = json_integer_value(json_object_get(analysis, "columns"))};
+    profile->reader_bytes = json_integer_value(json_object_get(analysis, "reader_bytes"));
     for (enum data_kind kind = DATA_TABLE; kind <= DATA_MODEL; kind++)
         if (g_strcmp0(json_string_value(json_object_get(analysis, "kind")), profile_kind_name(kind)) == 0)
             profile->kind = kind;
@@ -54,6 +55,20 @@ struct profile profile_with_labels(const struct profile *data, const struct prof
         joined.largest_class = labels->largest_class;
     }
     return joined;
+}
+
+struct profile profile_thinned(const struct profile *whole, double share, bool rows_too)
+{
+    struct profile part = *whole;
+    part.reader_bytes = 0;
+    part.labelled = (int64_t)ceil((double)part.labelled * share);
+    part.largest_class = (int64_t)ceil((double)part.largest_class * share);
+    if (!rows_too)
+        return part;
+    part.rows = (int64_t)ceil((double)part.rows * share);
+    for (int i = 0; i < part.scales; i++)
+        part.neighbours[i] = 1 + (part.neighbours[i] - 1) * share;
+    return part;
 }
 
 double profile_neighbours(const struct profile *profile, double radius)
@@ -74,4 +89,18 @@ double profile_neighbours(const struct profile *profile, double radius)
     double power = log((neighbours[above] - 1) / (neighbours[below] - 1)) / log(radii[above] / radii[below]);
     return isfinite(power) ? 1 + (neighbours[below] - 1) * pow(radius / radii[below], power)
                            : neighbours[below];
+}
+
+double profile_radius(const struct profile *profile, double neighbours)
+{
+    if (profile->scales < 2 || profile->neighbours[profile->scales - 1] < neighbours)
+        return 0;
+    double low = profile->radius[0] * 0x1p-30, high = profile->radius[profile->scales - 1];
+    if (!(low > 0) || profile_neighbours(profile, low) >= neighbours)
+        return 0;
+    while (high > 1.001 * low) {
+        double middle = sqrt(low) * sqrt(high);
+        *(profile_neighbours(profile, middle) < neighbours ? &low : &high) = middle;
+    }
+    return high;
 }

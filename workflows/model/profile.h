@@ -15,6 +15,7 @@ struct profile {
     int64_t labelled;      /* rows that have a class */
     int64_t classes;
     int64_t largest_class; /* its rows */
+    int64_t reader_bytes;  /* memory that reading it takes, which no estimate of a stage includes */
     /* Density: on average neighbours[i] rows lie within radius[i] of a row. Both rise with i. */
     int scales;
     double radius[PROFILE_SCALES], neighbours[PROFILE_SCALES];
@@ -28,5 +29,11 @@ void profile_from_json(struct profile *profile, const json_t *analysis);
 /* The data's profile with the classes of a separate labels input, which may be NULL. */
 struct profile profile_with_labels(const struct profile *data, const struct profile *labels);
 
+/* The profile of a new dataset with this share of the labels, and of the rows too if those go with them. */
+struct profile profile_thinned(const struct profile *whole, double share, bool rows_too);
+
 /* The expected number of rows within a radius of a row, that row included. */
 double profile_neighbours(const struct profile *profile, double radius);
+
+/* The radius within which that many are expected, or 0 if the profile does not tell. */
+double profile_radius(const struct profile *profile, double neighbours);

@@ -1,5 +1,6 @@
-/* Reads the rows of a CSV file, once layout.c has found how they lie. */
-#include "stages/data/formats/layout.h"
+/* Reads the rows of a CSV file, once layout.c has found how they lie. Threads take a block each. One that is
+ * not plain goes through libcsv, in its turn, and only that way finds fault. */
+#include "stages/data/formats/block.h"
 #include "stages/data/formats/number.h"
 
 #include <inttypes.h>
@@ -16,6 +17,9 @@ struct reader {
     struct sheet *sheet;
     const struct layout *layout;
     double *values;
+    struct splitter *splitter;
+    int mark; /* the decimal mark that the rows so far have settled, for the threads */
+    int failed;
     /* The first number with a decimal point, with a comma, and with a comma that cannot group thousands. */
     struct witness point, comma, decimal_comma;
 };
@@ -54,16 +58,24 @@ static bool parse_value(struct reader *reader, int64_t line, const char *cell, d
     }
     if (parse_with_comma(reader, line, cell, value))
         return true;
-    *value = g_ascii_strcasecmp(cell, "true") == 0 ? 1 : g_ascii_strcasecmp(cell, "false") == 0 ? 0 : NAN;
-    return !isnan(*value) || number_is_missing(cell);
+    if (number_parse_truth(cell, value))
+        return true;
+    *value = NAN;
+    return number_is_missing(cell);
+}
+
+static char *name_of(const struct layout *layout, int64_t column)
+{
+    return layout->names && *layout->names[column]
+               ? g_utf8_normalize(layout->names[column], -1, G_NORMALIZE_NFC)
+               : g_strdup_printf("%" PRId64, column + 1);
 }
 
 static bool refuse_cell(const struct reader *reader, const struct record *record, int64_t column,
                         GError **error)
 {
     const struct layout *layout = reader->layout;
-    g_autofree char *name = layout->names && *layout->names[column] ? g_strdup(layout->names[column])
-                                                                    : g_strdup_printf("%" PRId64, column + 1);
+    g_autofree char *name = name_of(layout, column);
     const char *cell = record->cells[column];
     if (layout->roles[column] == COLUMN_EMPTY)
         return sheet_fail(
@@ -71,14 +83,9 @@ static bool refuse_cell(const struct reader *reader, const struct record *record
             "column %s is empty at the top of the file, but holds '%.40s' here; give it a name in "
             "a header, or remove it",
             name, cell);
-    if (column != layout->words)
-        return sheet_fail(reader->sheet, record->line, error,
-                          "'%.40s' in column %s is not a plain number; correct it, or remove the column",
-                          cell, name);
     return sheet_fail(reader->sheet, record->line, error,
-                      "'%.40s' in column %s is not a number; if that column holds the classes, say `with: "
-                      "{label: %s}`, and otherwise remove it",
-                      cell, name, name);
+                      "'%.40s' in column %s is not a plain number; correct it, or remove the column", cell,
+                      name);
 }
 
 /* Separators at the end of a line do no harm, whether there are too many or too few. */
@@ -116,7 +123,7 @@ static bool read_row(struct record *record, void *state, GError **error)
             label = parse_with_comma(reader, record->line, cell, &(double){0}) ? g_strdelimit(cell, ",", '.')
                                                                                : cell;
     }
-    return sheet_add_row(reader->sheet, record->line, reader->values, count, label, error);
+    return sheet_add_rows(reader->sheet, record->line, 1, reader->values, count, label, error);
 }
 
 static bool check_decimal_marks(const struct reader *reader, GError **error)
@@ -135,18 +142,61 @@ static bool check_decimal_marks(const struct reader *reader, GError **error)
     return true;
 }
 
-static void name_columns(struct dataset_header *header, const struct layout *layout, const char *label)
+/* The names of the columns in that role, or NULL if there are none. */
+static char **list_names(const struct layout *layout, enum column_role role)
 {
     GPtrArray *names = g_ptr_array_new();
-    for (int64_t i = 0; i < layout->width; i++) {
-        if (layout->roles[i] == COLUMN_LABELS)
-            header->label_name = g_strdup(label ? label : layout->names ? layout->names[i] : "label");
-        if (layout->roles[i] == COLUMN_VALUES && layout->names)
-            g_ptr_array_add(names, g_utf8_normalize(layout->names[i], -1, G_NORMALIZE_NFC));
-        header->columns += layout->roles[i] == COLUMN_VALUES;
-    }
+    for (int64_t i = 0; i < layout->width; i++)
+        if (layout->roles[i] == role)
+            g_ptr_array_add(names, name_of(layout, i));
     g_ptr_array_add(names, NULL);
-    header->column_names = (char **)g_ptr_array_free(names, names->len == 1);
+    return (char **)g_ptr_array_free(names, names->len == 1);
+}
+
+static void name_columns(struct dataset_header *header, const struct layout *layout)
+{
+    for (int64_t i = 0; i < layout->width; i++) {
+        header->columns += layout->roles[i] == COLUMN_VALUES;
+        header->label_column = layout->roles[i] == COLUMN_LABELS ? i + 1 : header->label_column;
+    }
+    if (layout->names && header->label_column)
+        header->label_name = name_of(layout, header->label_column - 1);
+    header->column_names = layout->names ? list_names(layout, COLUMN_VALUES) : NULL;
+    header->text_columns = list_names(layout, COLUMN_TEXT);
+}
+
+static bool take_block(struct reader *reader, struct block *block, bool plain, GError **error)
+{
+    int64_t line = splitter_line(reader->splitter);
+    if (plain && line >= reader->layout->first_line) {
+        splitter_skip(reader->splitter, block->rows);
+        return sheet_add_rows(reader->sheet, line, block->rows, block->values, reader->sheet->header.columns,
+                              block->labels->len ? block->labels->str : NULL, error);
+    }
+    bool fed = splitter_feed(reader->splitter, block->start, block->size, error);
+    bool commas = reader->decimal_comma.line && reader->layout->separator != ',';
+    g_atomic_int_set(&reader->mark, reader->point.line ? '.' : commas ? ',' : BLOCK_NO_MARK);
+    return fed;
+}
+
+/* Each thread of a team runs this. */
+static void read_blocks(struct reader *reader, char line_end, GError **error)
+{
+    const struct sheet *sheet = reader->sheet;
+    scoped(block) *block = block_new(sheet->file, line_end);
+#pragma omp for ordered schedule(dynamic)
+    for (int64_t offset = sheet->file->text_start; offset < sheet->limit; offset += BLOCK_BYTES) {
+        if (g_atomic_int_get(&reader->failed))
+            continue;
+        g_autoptr(GError) own = NULL;
+        bool plain = block_read(block, offset, &own) &&
+                     block_parse(block, reader->layout, (char)g_atomic_int_get(&reader->mark));
+#pragma omp ordered
+        if (!reader->failed && (own || !take_block(reader, block, plain, &own))) {
+            g_propagate_error(error, g_steal_pointer(&own));
+            g_atomic_int_set(&reader->failed, true);
+        }
+    }
 }
 
 bool csv_read(struct sheet *sheet, const char *label, GError **error)
@@ -154,9 +204,12 @@ bool csv_read(struct sheet *sheet, const char *label, GError **error)
     scoped(layout) *layout = layout_find(sheet, label, error);
     if (!layout)
         return false;
-    name_columns(&sheet->header, layout, label);
+    name_columns(&sheet->header, layout);
     g_autofree double *values = g_new(double, (size_t)layout->width + 1);
-    struct reader reader = {.sheet = sheet, .layout = layout, .values = values};
-    return records_read(sheet, layout->separator, read_row, &reader, error) &&
-           check_decimal_marks(&reader, error);
+    struct reader reader = {.sheet = sheet, .layout = layout, .values = values, .mark = BLOCK_NO_MARK};
+    scoped(splitter) *splitter = reader.splitter = splitter_new(sheet, layout->separator, read_row, &reader);
+    char line_end = block_find_line_end(sheet->file);
+#pragma omp parallel if (sheet->limit > 4 * BLOCK_BYTES)
+    read_blocks(&reader, line_end, error);
+    return !reader.failed && splitter_finish(splitter, error) && check_decimal_marks(&reader, error);
 }

@@ -2,6 +2,7 @@
  * must end in an error and not in other values, so whatever does not look like a title counts as a row. */
 #include "stages/data/formats/layout.h"
 
+#include "stages/data/columns.h"
 #include "stages/data/formats/number.h"
 #include "workflows/model/units.h"
 
@@ -27,9 +28,11 @@ static enum cell_kind kind_of(const struct record *record, int64_t column)
 {
     const char *cell = column < record->count ? record->cells[column] : "";
     double number;
-    return number_parse(cell, '.', &number) || number_parse(cell, ',', &number) ? CELL_NUMBER
-           : number_is_missing(cell)                                            ? CELL_MISSING
-                                                                                : CELL_TEXT;
+    return number_parse(cell, '.', &number) || number_parse(cell, ',', &number) ||
+                   number_parse_truth(cell, &number)
+               ? CELL_NUMBER
+           : number_is_missing(cell) ? CELL_MISSING
+                                     : CELL_TEXT;
 }
 
 static int64_t count_cells(const struct record *record, enum cell_kind kind)
@@ -123,15 +126,14 @@ static int count_in_column(const struct sample *sample, int first, int64_t colum
 
 static bool names_labels(const char *name, const char *label)
 {
-    if (label)
-        return g_ascii_strcasecmp(name, label) == 0;
-    return g_ascii_strcasecmp(name, "label") == 0 || g_ascii_strcasecmp(name, "class") == 0;
+    return label ? g_ascii_strcasecmp(name, label) == 0 : columns_is_label(name);
 }
 
 static bool has_label_name(const struct record *record, const char *label)
 {
     for (int64_t i = 0; i < record->count; i++)
-        if (kind_of(record, i) == CELL_TEXT && names_labels(record->cells[i], label))
+        if (kind_of(record, i) == CELL_TEXT &&
+            (names_labels(record->cells[i], label) || columns_is_label(record->cells[i])))
             return true;
     return false;
 }
@@ -283,6 +285,13 @@ static bool find_label_column(const struct sheet *sheet, struct layout *layout, 
                               GError **error)
 {
     int64_t found = -1, number;
+    if (label && columns_find(layout->names, label) < 0) {
+        if (units_parse_integer(label, &number) && number >= 1 && number <= layout->width) {
+            layout->roles[number - 1] = COLUMN_LABELS;
+            return true;
+        }
+        label = NULL;
+    }
     bool exact = label && layout->names && g_strv_contains((const char *const *)layout->names, label);
     for (int64_t i = 0; layout->names && i < layout->width; i++) {
         if (exact ? strcmp(layout->names[i], label) != 0 : !names_labels(layout->names[i], label))
@@ -295,34 +304,23 @@ static bool find_label_column(const struct sheet *sheet, struct layout *layout, 
                               i + 1);
         found = i;
     }
-    if (found < 0 && label && units_parse_integer(label, &number) && number >= 1 && number <= layout->width)
-        found = number - 1;
     if (found >= 0)
         layout->roles[found] = COLUMN_LABELS;
-    if (found >= 0 || !label)
-        return true;
-    g_autofree char *names = layout->names ? g_strjoinv(", ", layout->names) : NULL;
-    return error_fail(error, "%s: `label` names no column: '%s'; give a number from 1 to %" PRId64 "%s%.400s",
-                      sheet->file->path, label, layout->width, names ? ", or one of " : "",
-                      names ? names : "");
+    return true;
 }
 
-/* If there is nothing but one column of words, the file is a list of labels. */
+/* A column of words is set aside. If there is nothing else, the file is a list of labels. */
 static void find_words(struct layout *layout, const struct sample *sample, int first)
 {
-    int64_t used = 0;
-    bool labelled = false;
-    layout->words = -1;
-    for (int64_t i = layout->width - 1; i >= 0; i--) {
-        labelled |= layout->roles[i] == COLUMN_LABELS;
-        used += layout->roles[i] == COLUMN_VALUES;
-        if (layout->roles[i] == COLUMN_VALUES && count_in_column(sample, first, i, CELL_NUMBER) == 0)
-            layout->words = i;
+    int64_t used = 0, words = -1;
+    for (int64_t i = 0; i < layout->width; i++) {
+        used += layout->roles[i] == COLUMN_VALUES || layout->roles[i] == COLUMN_LABELS;
+        if (layout->roles[i] == COLUMN_VALUES && count_in_column(sample, first, i, CELL_NUMBER) == 0 &&
+            count_in_column(sample, first, i, CELL_TEXT) > 0)
+            layout->roles[words = i] = COLUMN_TEXT;
     }
-    if (labelled)
-        layout->words = -1;
-    else if (used == 1 && layout->words >= 0)
-        layout->roles[layout->words] = COLUMN_LABELS;
+    if (used == 1 && words >= 0)
+        layout->roles[words] = COLUMN_LABELS;
 }
 
 struct layout *layout_find(const struct sheet *sheet, const char *label, GError **error)

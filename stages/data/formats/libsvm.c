@@ -87,7 +87,7 @@ static bool read_line(struct reader *reader, char *line, GError **error)
     }
     int64_t count = 0;
     return read_pairs(reader, pairs, &count, error) &&
-           sheet_add_row(reader->sheet, reader->line, reader->values, count, label, error);
+           sheet_add_rows(reader->sheet, reader->line, 1, reader->values, count, label, error);
 }
 
 /* Reads the whole lines of the text, and leaves the rest in it. */

@@ -1,35 +1,76 @@
-/* msaflow-convert: turns a file that cannot be read in place into an HDF5 dataset.
+/* msaflow-convert: turns a file that needs an optional library into one that is read in place.
  *
- *   msaflow-convert samples.csv data.h5 [LABEL]
+ *   msaflow-convert --data scene.mat --array cube --output converted
  *
- * LABEL is the name or the number of the column that holds the classes. */
-#include "stages/data/formats/sheet.h"
+ * Without an output, it prints what the file's header tells, as JSON. */
+#include "stages/data/describe.h"
+#include "stages/data/formats/conversion.h"
 
 #include <unistd.h>
 
-static bool convert(const char *input, const char *output, const char *label, GError **error)
+static struct {
+    char *data, *array, *output;
+} options;
+
+static const GOptionEntry entries[] = {
+    {"data", 0, 0, G_OPTION_ARG_FILENAME, &options.data, "The input", "PATH"},
+    {"array", 0, 0, G_OPTION_ARG_FILENAME, &options.array, "The array to read in it", "NAME"},
+    {"output", 0, 0, G_OPTION_ARG_FILENAME, &options.output, "The file to write", "PATH"},
+    {0},
+};
+
+static bool run_reader(struct conversion *conversion, GError **error)
 {
-    scoped(file) *file = file_open(input, error);
+    const char *path = conversion->file->path;
+    switch (conversion->file->format) {
+    case FORMAT_LAZ:
+    case FORMAT_TILE_FOLDER:
+        return cloud_convert(conversion, error);
+    case FORMAT_MAT:
+        return mat_convert ? mat_convert(conversion, error) : conversion_lacks(LIBRARY_MATIO, path, error);
+    case FORMAT_NETCDF:
+    case FORMAT_RASTER:
+    case FORMAT_BAND_FOLDER:
+        return raster_convert ? raster_convert(conversion, error)
+                              : conversion_lacks(LIBRARY_GDAL, path, error);
+    default:
+        return error_fail(error, "%s: msaflow reads this file without the converter", path);
+    }
+}
+
+static bool convert(GError **error)
+{
+    scoped(file) *file = file_open(options.data, error);
     if (!file)
         return false;
-    if (!file_is_text(file))
-        return error_fail(error, "%s: msaflow reads this file as it is, so there is nothing to convert",
-                          input);
-    if (access(output, F_OK) == 0)
-        return error_fail(error, "%s: the file exists already; remove it, or name another", output);
-    scoped(sheet) *sheet = sheet_read(file, label, output, error);
-    if (!sheet)
-        return false;
-    if (sheet_write(sheet, error))
-        return true;
-    unlink(output);
-    return false;
+    struct conversion conversion = {
+        file, options.array, options.output, {.source = g_path_get_basename(file->path), .converted = true}};
+    bool done = run_reader(&conversion, error);
+    if (done && !options.output) {
+        json_auto_t *analysis = json_object();
+        describe_header(&conversion.header, analysis);
+        json_dumpf(analysis, stdout, 0);
+    }
+    dataset_header_clear(&conversion.header);
+    return done;
+}
+
+static bool run(GError **error)
+{
+    if (!options.data)
+        return error_invalid(error, "msaflow-convert: --data is missing; see --help");
+    if (options.output && access(options.output, F_OK) == 0)
+        return error_fail(error, "%s: the file exists already; remove it, or name another", options.output);
+    bool done = convert(error);
+    if (!done && options.output)
+        unlink(options.output);
+    return done;
 }
 
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
-    bool done = argc == 3 || argc == 4 ? convert(argv[1], argv[2], argv[3], &error)
-                                       : error_invalid(&error, "usage: msaflow-convert INPUT OUTPUT [LABEL]");
-    return done ? 0 : error_report(error);
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_add_main_entries(context, entries, NULL);
+    return g_option_context_parse(context, &argc, &argv, &error) && run(&error) ? 0 : error_report(error);
 }

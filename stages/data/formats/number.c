@@ -2,10 +2,12 @@
 #include "stages/data/formats/number.h"
 
 #include <glib.h>
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 
 #define SAFE_DIGITS 19 /* cannot overflow 64 bits */
+#define SAFE_FIVES 27  /* nor can this power of 5 */
 
 /* Doubles hold these exactly, so one multiplication or division by them rounds correctly. */
 static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
@@ -18,6 +20,22 @@ static inline int64_t take_digits(const char **text, uint64_t *value)
         *value = *value * 10 + (unsigned)(*at - '0');
     *text = at;
     return at - start;
+}
+
+/* Up to 19 digits, as programs write doubles. 10^k is 5^k 2^k, and the part without twos is worked out in
+ * 128 bits. A quotient keeps at least 63 bits, of which the last says whether anything remained. */
+static double convert_exactly(uint64_t mantissa, int exponent)
+{
+    int count = abs(exponent);
+    uint64_t fives = 1;
+    for (uint64_t square = 5; count; count >>= 1, square *= square)
+        fives *= count & 1 ? square : 1;
+    if (exponent >= 0)
+        return ldexp((double)((unsigned __int128)mantissa * fives), exponent);
+    int shift = __builtin_clzll(mantissa) + 63 - __builtin_clzll(fives);
+    unsigned __int128 dividend = (unsigned __int128)mantissa << shift;
+    uint64_t quotient = (uint64_t)(dividend / fives);
+    return ldexp((double)(quotient | ((uint64_t)dividend != quotient * fives)), exponent - shift);
 }
 
 static double convert_slowly(const char *text, const char *end, char mark)
@@ -40,7 +58,9 @@ const char *number_scan(const char *text, char mark, double *number)
     }
     if (digits == 0)
         return NULL;
-    bool quick = digits <= SAFE_DIGITS && mantissa <= UINT64_C(1) << 53;
+    for (const char *zero = text; digits > SAFE_DIGITS && zero < at && (*zero < '1' || *zero > '9'); zero++)
+        digits -= *zero == '0';
+    bool quick = digits <= SAFE_DIGITS;
     if (*at == 'e' || *at == 'E') {
         bool negative = at[1] == '-';
         at += 1 + (negative || at[1] == '+');
@@ -50,9 +70,11 @@ const char *number_scan(const char *text, char mark, double *number)
         quick &= exponent_digits < 5;
         exponent += quick ? (negative ? -1 : 1) * (int64_t)stated : 0;
     }
-    if (quick && llabs(exponent) < (int64_t)G_N_ELEMENTS(powers)) {
+    if (quick && mantissa <= UINT64_C(1) << 53 && llabs(exponent) < (int64_t)G_N_ELEMENTS(powers)) {
         double whole = (double)(int64_t)mantissa * (*text == '-' ? -1 : 1);
         *number = exponent < 0 ? whole / powers[-exponent] : whole * powers[exponent];
+    } else if (quick && mantissa && llabs(exponent) <= SAFE_FIVES) {
+        *number = convert_exactly(mantissa, (int)exponent) * (*text == '-' ? -1 : 1);
     } else {
         *number = convert_slowly(text, at, mark);
     }
@@ -63,6 +85,12 @@ bool number_parse(const char *text, char mark, double *number)
 {
     const char *end = number_scan(text, mark, number);
     return end && !*end;
+}
+
+bool number_parse_truth(const char *text, double *number)
+{
+    *number = g_ascii_strcasecmp(text, "true") == 0;
+    return *number != 0 || g_ascii_strcasecmp(text, "false") == 0;
 }
 
 bool number_is_missing(const char *text)

@@ -10,5 +10,8 @@ const char *number_scan(const char *text, char mark, double *number);
 /* Whether the whole text is a number. */
 bool number_parse(const char *text, char mark, double *number);
 
+/* Whether it is true or false, in any letter case. */
+bool number_parse_truth(const char *text, double *number);
+
 /* Whether the text is one of the usual ways to say that there is no value, such as NA. */
 bool number_is_missing(const char *text);

@@ -11,6 +11,7 @@ struct splitter {
     char separator;
     record_visitor *visit;
     void *state;
+    struct csv_parser parser;
     GError *error;
     bool stopped, after_return, quotes_seen;
     int64_t line;
@@ -66,45 +67,79 @@ static void end_record(int terminator, void *data)
     splitter->used = splitter->count = 0;
 }
 
-static bool split_block(struct splitter *splitter, struct csv_parser *parser, char *block, size_t size)
+struct splitter *splitter_new(const struct sheet *sheet, char separator, record_visitor *visit, void *state)
 {
-    const char *zero = memchr(block, '\0', size);
-    size = zero ? (size_t)(zero - block) : size;
-    splitter->quotes_seen |= memchr(block, '"', size) != NULL;
+    struct splitter *splitter = g_new(struct splitter, 1);
+    *splitter =
+        (struct splitter){.sheet = sheet, .separator = separator, .visit = visit, .state = state, .line = 1};
+    csv_init(&splitter->parser, CSV_REPALL_NL);
+    csv_set_delim(&splitter->parser, (unsigned char)separator);
+    csv_set_blk_size(&splitter->parser, BLOCK_BYTES);
+    return splitter;
+}
+
+void splitter_free(struct splitter *splitter)
+{
+    csv_free(&splitter->parser);
+    g_free(splitter->text);
+    g_free(splitter->cells);
+    g_free(splitter);
+}
+
+static bool goes_on(struct splitter *splitter, GError **error)
+{
+    if (splitter->error)
+        g_propagate_error(error, g_steal_pointer(&splitter->error));
+    return !splitter->stopped;
+}
+
+bool splitter_feed(struct splitter *splitter, char *text, size_t size, GError **error)
+{
+    const char *zero = memchr(text, '\0', size);
+    size = zero ? (size_t)(zero - text) : size;
+    splitter->quotes_seen |= memchr(text, '"', size) != NULL;
     for (size_t i = 0; splitter->separator == ' ' && i < size; i++)
-        if (block[i] == '\t')
-            block[i] = ' ';
-    bool parsed = csv_parse(parser, block, size, end_cell, end_record, splitter) == size;
-    if (splitter->stopped)
-        return false;
-    return (parsed && !zero) ||
-           sheet_fail(splitter->sheet, splitter->line, &splitter->error, "%s",
-                      parsed ? "the file is damaged: it holds a zero byte" : csv_strerror(csv_error(parser)));
+        if (text[i] == '\t')
+            text[i] = ' ';
+    bool parsed = csv_parse(&splitter->parser, text, size, end_cell, end_record, splitter) == size;
+    return goes_on(splitter, error) &&
+           ((parsed && !zero) || sheet_fail(splitter->sheet, splitter->line, error, "%s",
+                                            parsed ? "the file is damaged: it holds a zero byte"
+                                                   : csv_strerror(csv_error(&splitter->parser))));
+}
+
+bool splitter_finish(struct splitter *splitter, GError **error)
+{
+    csv_fini(&splitter->parser, end_cell, end_record, splitter);
+    return goes_on(splitter, error);
+}
+
+int64_t splitter_line(const struct splitter *splitter)
+{
+    return splitter->parser.quoted ? 0 : splitter->line;
+}
+
+void splitter_skip(struct splitter *splitter, int64_t lines)
+{
+    splitter->line += lines;
 }
 
 bool records_read(const struct sheet *sheet, char separator, record_visitor *visit, void *state,
                   GError **error)
 {
-    struct splitter splitter = {
-        .sheet = sheet, .separator = separator, .visit = visit, .state = state, .line = 1};
-    struct csv_parser parser;
-    csv_init(&parser, CSV_REPALL_NL);
-    csv_set_delim(&parser, (unsigned char)separator);
-    csv_set_blk_size(&parser, BLOCK_BYTES);
+    scoped(splitter) *splitter = splitter_new(sheet, separator, visit, state);
     g_autofree char *block = g_malloc(BLOCK_BYTES);
+    GError *failure = NULL;
     bool going = true;
     /* Blocks start small, since a look at the first few records is often all that is wanted. */
     for (int64_t offset = sheet->file->text_start, size; going && offset < sheet->limit; offset += size) {
         size = MIN(CLAMP(offset, 4096, BLOCK_BYTES), sheet->limit - offset);
-        going = file_read(sheet->file, offset, size, block, &splitter.error) &&
-                split_block(&splitter, &parser, block, (size_t)size);
+        going = file_read(sheet->file, offset, size, block, &failure) &&
+                splitter_feed(splitter, block, (size_t)size, &failure);
     }
     if (going && sheet->limit == sheet->file->size)
-        csv_fini(&parser, end_cell, end_record, &splitter);
-    csv_free(&parser);
-    g_free(splitter.text);
-    g_free(splitter.cells);
-    if (splitter.error)
-        g_propagate_error(error, splitter.error);
-    return !splitter.error;
+        splitter_finish(splitter, &failure);
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
 }

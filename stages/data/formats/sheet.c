@@ -17,10 +17,9 @@
 #define DENSE_VALUES 0x1p28
 #define DENSE_VALUES_PER_BYTE 16
 
-/* In the spool, a row's values follow this. */
+/* In the spool, this is followed by each row's spelling of its label (or -1), and then by their values. */
 struct spooled {
-    int32_t spelling; /* of its label, or -1 */
-    int32_t count;
+    int32_t rows, count;
 };
 
 void sheet_set_error(const struct sheet *sheet, int64_t line, GError **error, const char *format, ...)
@@ -44,7 +43,8 @@ static char *essence_of(const char *word)
     return g_utf8_strlen(plain, -1) > SHORT_WORD ? g_utf8_casefold(plain, -1) : g_strdup(word);
 }
 
-/* Gives a new word its place, or that of the same word with its accents encoded otherwise. */
+/* Gives a new word its place, or that of the same word spelt otherwise. The spelling that sorts first names
+ * the class, so that the order of the rows does not matter. */
 static bool add_word(struct sheet *sheet, int64_t line, const char *label, int32_t *spelling, GError **error)
 {
     if (strpbrk(label, "\r\n"))
@@ -55,11 +55,14 @@ static bool add_word(struct sheet *sheet, int64_t line, const char *label, int32
     g_autofree char *word = g_utf8_normalize(label, -1, G_NORMALIZE_NFC);
     g_autofree char *essence = essence_of(word);
     *spelling = GPOINTER_TO_INT(g_hash_table_lookup(sheet->by_essence, essence)) - 1;
-    if (*spelling >= 0)
-        return strcmp(word, sheet->spellings->pdata[*spelling]) == 0 ||
-               sheet_fail(sheet, line, error,
-                          "are '%.40s' and '%.40s' one class? Spell them alike, or more differently", word,
-                          (char *)sheet->spellings->pdata[*spelling]);
+    if (*spelling >= 0) {
+        char **known = (char **)&sheet->spellings->pdata[*spelling];
+        if (strcmp(word, *known) < 0) {
+            g_free(*known);
+            *known = g_steal_pointer(&word);
+        }
+        return true;
+    }
     *spelling = (int32_t)sheet->spellings->len;
     g_ptr_array_add(sheet->spellings, g_steal_pointer(&word));
     g_hash_table_insert(sheet->by_essence, g_steal_pointer(&essence), GINT_TO_POINTER(*spelling + 1));
@@ -92,26 +95,38 @@ static void note_range(struct sheet *sheet, const double *values, int64_t count)
     }
 }
 
-bool sheet_add_row(struct sheet *sheet, int64_t line, const double *values, int64_t count, const char *label,
-                   GError **error)
+static bool spool(FILE *file, const void *items, size_t size, int64_t count)
+{
+    return fwrite(items, size, (size_t)count, file) == (size_t)count;
+}
+
+bool sheet_add_rows(struct sheet *sheet, int64_t line, int64_t rows, const double *values, int64_t count,
+                    const char *labels, GError **error)
 {
     struct dataset_header *header = &sheet->header;
-    struct spooled row = {.spelling = -1, .count = (int32_t)count};
-    if (label && !find_spelling(sheet, line, label, &row.spelling, error))
-        return false;
-    header->labelled |= label != NULL;
+    int32_t *spellings = (int32_t *)g_array_set_size(sheet->row_labels, (guint)rows)->data;
+    header->labelled |= labels != NULL;
+    for (int64_t i = 0; i < rows; i++) {
+        spellings[i] = -1;
+        if (labels && !find_spelling(sheet, line + i, labels, &spellings[i], error))
+            return false;
+        labels = labels ? labels + strlen(labels) + 1 : NULL;
+    }
     header->columns = MAX(header->columns, count);
-    double dense = (double)++header->rows * (double)header->columns;
+    double dense = (double)(header->rows += rows) * (double)header->columns;
     if (dense > DENSE_VALUES && dense > (double)sheet->file->size * DENSE_VALUES_PER_BYTE)
         return sheet_fail(sheet, line, error,
                           "the table is too sparse: msaflow stores the zeros too, and %s rows of %s columns "
                           "already take %s; leave out the rare columns",
                           units_count(header->rows).text, units_count(header->columns).text,
                           units_size((int64_t)dense * 8).text);
-    note_range(sheet, values, count);
-    return !sheet->spool ||
-           (fwrite(&row, sizeof row, 1, sheet->spool) == 1 &&
-            fwrite(values, sizeof *values, (size_t)count, sheet->spool) == (size_t)count) ||
+    note_range(sheet, values, rows * count);
+    if (!sheet->spool)
+        return true;
+    struct spooled head = {(int32_t)rows, (int32_t)count};
+    return (spool(sheet->spool, &head, sizeof head, 1) &&
+            spool(sheet->spool, spellings, sizeof *spellings, rows) &&
+            spool(sheet->spool, values, sizeof *values, rows * count)) ||
            error_system(error, sheet->output, "write it");
 }
 
@@ -136,6 +151,7 @@ struct sheet *sheet_read(const struct file *file, const char *label, const char 
                             .output = output,
                             .by_label = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                             .by_essence = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                            .row_labels = g_array_new(FALSE, FALSE, sizeof(int32_t)),
                             .spellings = g_ptr_array_new_with_free_func(g_free)};
     if ((output && !open_spool(sheet, error)) ||
         !(file->format == FORMAT_CSV ? csv_read(sheet, label, error) : libsvm_read(sheet, error)))
@@ -178,17 +194,30 @@ static int32_t *number_classes(struct sheet *sheet)
     return labels;
 }
 
-static bool unspool_row(struct sheet *sheet, const int32_t *classes, double *values, int32_t *label)
+static bool unspool(FILE *file, void *items, size_t size, int64_t count)
 {
-    struct spooled row;
-    double unused[1];
-    if (fread(&row, sizeof row, 1, sheet->spool) != 1)
+    return fread(items, size, (size_t)count, file) == (size_t)count;
+}
+
+/* Rows that were added together are read together. Only single ones are short, or have an unused column. */
+static bool unspool_rows(struct sheet *sheet, const int32_t *classes, GArray *values, GArray *labels)
+{
+    struct spooled rows;
+    if (!unspool(sheet->spool, &rows, sizeof rows, 1))
         return false;
-    *label = row.spelling < 0 ? DATASET_UNLABELLED : classes[row.spelling];
-    size_t skipped = (size_t)MIN(sheet->unused_columns, row.count), count = (size_t)row.count - skipped;
-    memset(values + count, 0, ((size_t)sheet->header.columns - count) * sizeof *values);
-    return fread(unused, sizeof *values, skipped, sheet->spool) == skipped &&
-           fread(values, sizeof *values, count, sheet->spool) == count;
+    guint first = labels->len, columns = (guint)sheet->header.columns;
+    int32_t *label = &g_array_index(g_array_set_size(labels, first + (guint)rows.rows), int32_t, first);
+    double *value =
+        &g_array_index(g_array_set_size(values, labels->len * columns + 1), double, first *columns);
+    int64_t skipped = MIN(sheet->unused_columns, rows.count), count = (rows.count - skipped) * rows.rows;
+    if (!unspool(sheet->spool, label, sizeof *label, rows.rows) ||
+        !unspool(sheet->spool, value, sizeof *value, skipped) ||
+        !unspool(sheet->spool, value, sizeof *value, count))
+        return false;
+    memset(value + count, 0, (size_t)(rows.rows * sheet->header.columns - count) * sizeof *value);
+    for (int32_t i = 0; i < rows.rows; i++)
+        label[i] = label[i] < 0 ? DATASET_UNLABELLED : classes[label[i]];
+    return true;
 }
 
 bool sheet_write(struct sheet *sheet, GError **error)
@@ -200,16 +229,17 @@ bool sheet_write(struct sheet *sheet, GError **error)
     scoped(writer) *writer = writer_create_dataset(sheet->output, header, error);
     if (!writer)
         return false;
-    int64_t batch = dataset_batch_rows(header);
-    g_autofree double *values = g_new(double, (size_t)(batch * header->columns + 1));
-    g_autofree int32_t *labels = g_new(int32_t, (size_t)batch);
-    for (int64_t first = 0; first < header->rows; first += batch) {
-        int64_t count = MIN(batch, header->rows - first);
-        for (int64_t i = 0; i < count; i++)
-            if (!unspool_row(sheet, classes, values + i * header->columns, labels + i))
+    g_autoptr(GArray) values = g_array_new(FALSE, FALSE, sizeof(double));
+    g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    for (int64_t first = 0; first < header->rows; first += labels->len) {
+        g_array_set_size(labels, 0);
+        while (labels->len < MIN(dataset_batch_rows(header), header->rows - first))
+            if (!unspool_rows(sheet, classes, values, labels))
                 return error_system(error, sheet->output, "write it");
-        if ((header->columns && !writer_put_values(writer, first, count, values, error)) ||
-            (header->labelled && !writer_put_labels(writer, "labels", first, count, labels, error)))
+        if ((header->columns &&
+             !writer_put_values(writer, first, labels->len, (double *)values->data, error)) ||
+            (header->labelled &&
+             !writer_put_labels(writer, "labels", first, labels->len, (int32_t *)labels->data, error)))
             return false;
     }
     return writer_finish(writer, error);
@@ -222,6 +252,7 @@ void sheet_free(struct sheet *sheet)
     g_free(sheet->spool_buffer);
     g_hash_table_unref(sheet->by_label);
     g_hash_table_unref(sheet->by_essence);
+    g_array_unref(sheet->row_labels);
     g_ptr_array_unref(sheet->spellings);
     dataset_header_clear(&sheet->header);
     g_free(sheet);

@@ -18,6 +18,7 @@ struct sheet {
     const char *output;
     FILE *spool;
     char *spool_buffer;
+    GArray *row_labels;                /* int32_t: of the latest rows */
     GPtrArray *spellings;              /* of the labels */
     GHashTable *by_label, *by_essence; /* to a place in `spellings`, plus one */
     double least, greatest;
@@ -30,9 +31,10 @@ bool sheet_write(struct sheet *sheet, GError **error);
 void sheet_free(struct sheet *sheet);
 SCOPED_DEFINE(sheet, sheet_free)
 
-/* For the readers. A row may be shorter than others, and then ends in zeros. Its label may be NULL. */
-bool sheet_add_row(struct sheet *sheet, int64_t line, const double *values, int64_t count, const char *label,
-                   GError **error);
+/* For the readers: rows of `count` values each, from consecutive lines. They may be shorter than others, and
+ * then end in zeros. `labels` is NULL, or their labels one after the other, each ended by a zero byte. */
+bool sheet_add_rows(struct sheet *sheet, int64_t line, int64_t rows, const double *values, int64_t count,
+                    const char *labels, GError **error);
 
 /* Like error_fail(), with "PATH:LINE: " before the message. */
 #define sheet_fail(sheet, line, error, ...) (sheet_set_error(sheet, line, error, __VA_ARGS__), error_false())

@@ -1,0 +1,17 @@
+# The converter. Each folder here is for an optional library, and is linked if that library is found.
+
+# LASzip has no pkg-config file. This is its prefix: where `make test` puts it, or else the system's.
+export LASZIP ?= $(BUILD)/laszip
+laszip_prefix := $(firstword $(foreach prefix,$(LASZIP) $(CONDA_PREFIX) /usr/local /usr, \
+    $(if $(wildcard $(prefix)/include/laszip/laszip_api.h),$(abspath $(prefix)))))
+optional_packages := $(foreach package,gdal matio libpng,$(call known,$(package)))
+optional_folders := $(optional_packages:libpng=png) $(if $(laszip_prefix),laszip)
+optional_objects := $(call objects,$(wildcard $(optional_folders:%=stages/data/formats/%/*.c)))
+optional = $(if $(strip $(optional_packages)),$(shell $(PKG_CONFIG) $1 $(optional_packages:matio=matio zlib)))
+own_laszip := $(filter-out /usr,$(laszip_prefix))
+
+$(optional_objects): FLAGS += $(patsubst -I%,-isystem %,$(call optional,--cflags) $(own_laszip:%=-I%/include))
+
+$(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(optional_objects) \
+    $(call archives,stages workflows)
+$(LIBEXEC)/msaflow-convert: libraries += $(call optional,--libs) $(own_laszip:%=-L%/lib) $(if $(laszip_prefix),-llaszip)
