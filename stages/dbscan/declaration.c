@@ -1,6 +1,6 @@
 /* What `cluster` with DBSCAN takes, gives and costs. */
 #include "workflows/model/declaration.h"
-#include "stages/dbscan/geometry.h"
+#include "stages/dbscan/resident.h"
 #include "stages/dbscan/tree.h"
 #include "stages/dbscan/validity.h"
 
@@ -8,11 +8,15 @@
 #define BASE_BYTES (INT64_C(44) << 20)
 #define THREAD_BYTES (INT64_C(4) << 20)
 
+#define GPU_BASE_BYTES (INT64_C(1) << 30)
+#define START_SECONDS 0.012
+
 /* The times below, in nanoseconds for each row, are fitted to measured runs. Searches stop early where
  * neighbours abound, so most of their cost falls away once there are many times min_points. */
-static double grid_nanoseconds(double neighbours, double min_points)
+static double grid_nanoseconds(double columns, double neighbours, double min_points)
 {
-    return 45 + (180 + 0.7 * fmin(neighbours, min_points)) / (1 + neighbours / (4 * min_points));
+    double search = columns * columns * (13.6 + 0.35 * sqrt(fmin(neighbours, min_points)));
+    return 60 + search / (1 + neighbours / (10 * min_points));
 }
 
 /* How well the tree prunes shows in how fast the neighbours multiply beyond the size of a leaf. */
@@ -21,30 +25,55 @@ static double tree_nanoseconds(const struct profile *data, double eps, double ne
     int scale = 0;
     while (scale + 1 < data->scales && data->neighbours[scale] < TREE_LEAF)
         scale++;
-    double candidates = profile_neighbours(data, 1.5 * fmin(data->radius[scale], 3 * eps));
-    double columns = (double)data->columns, tried = candidates + fmin(neighbours, min_points);
-    return 150 + 15 * columns + 1.9 * sqrt(columns) * tried / (1 + neighbours / (16 * min_points));
+    double candidates = profile_neighbours(data, 2.34 * fmin(data->radius[scale], 1.25 * eps));
+    double columns = (double)data->columns, tried = candidates + 1.9 * fmin(neighbours, min_points);
+    return 210 + 15 * columns + 0.076 * pow(columns, 0.87) * tried / (1 + neighbours / (2.8 * min_points));
 }
 
-/* The peak comes while both the values and the index's copy of them are held. */
-static int64_t bytes_a_row(int64_t columns)
+static void estimate_time(const struct settings *settings, const struct profile *data, double sample,
+                          struct estimate *estimate)
 {
-    return columns <= SPACE_AXES ? 72 : 17 * columns + 14;
+    double eps = settings_number(settings, "eps"), rows = (double)data->rows, columns = (double)data->columns;
+    double min_points = fmax(settings_number(settings, "min_points"), 1);
+    double neighbours = profile_neighbours(data, eps);
+    bool gridded = data->columns <= SPACE_AXES;
+    double work = 1e-9 * rows *
+                  (gridded ? grid_nanoseconds(columns, neighbours, min_points)
+                           : tree_nanoseconds(data, eps, neighbours, min_points));
+    double reading = 5e-9 * rows * columns, writing = 4e-9 * rows;
+    double metrics = 1e-9 * (10 * (double)data->labelled + sample * sample * (1.5 + 0.12 * columns));
+    double all = START_SECONDS + work + metrics;
+    estimate->serial = START_SECONDS + writing + metrics;
+    estimate->parallel = work - writing;
+    estimate->shared_by_launch = (START_SECONDS + reading) / all;
+    estimate->shared_by_outer = 0.6 * (work - reading - writing) / all;
+    /* Not measured: the driver's start, the copies at 10 GB/s, and the kernels at a fortieth of a core's
+     * time. */
+    if (gridded)
+        estimate->gpu_seconds =
+            0.6 + estimate->serial + reading / 4 + rows * (8 * columns + 6) / 1e10 + work / 40;
+}
+
+/* A lone task's peak comes while both the values and the index's copy of them are held. Members that share a
+ * launch hold these, the counts, the labels and the means to compare them with classes, all at once. */
+static void estimate_memory(const struct profile *data, int64_t sample, struct estimate *estimate)
+{
+    int64_t columns = data->columns,
+            a_row = columns <= SPACE_AXES ? MAX(8 * columns + 48, 66) : 17 * columns + 14;
+    estimate->memory = BASE_BYTES + (data->rows + TREE_LEAF) * a_row + sample * VALIDITY_BYTES_A_ROW(columns);
+    estimate->memory_per_core = THREAD_BYTES;
+    estimate->memory_to_share = data->rows * (data->labelled ? 24 : 20) + 24 * data->labelled;
+    if (columns <= SPACE_AXES)
+        estimate->gpu_memory = GPU_BASE_BYTES + data->rows * RESIDENT_BYTES_A_ROW;
 }
 
 static void estimate(const struct settings *settings, const struct profile *const *inputs,
                      struct estimate *estimate)
 {
     struct profile data = profile_with_labels(inputs[0], inputs[1]);
-    double eps = settings_number(settings, "eps"), rows = (double)data.rows;
-    double min_points = fmax(settings_number(settings, "min_points"), 1);
-    double neighbours = profile_neighbours(&data, eps);
-    double nanoseconds = data.columns <= SPACE_AXES ? grid_nanoseconds(neighbours, min_points)
-                                                    : tree_nanoseconds(&data, eps, neighbours, min_points);
-    estimate->serial = 0.015 + 1e-9 * (3 * rows + 10 * (double)data.labelled);
-    estimate->parallel = 1e-9 * nanoseconds * rows;
-    estimate->memory = BASE_BYTES + (data.rows + TREE_LEAF) * bytes_a_row(data.columns);
-    estimate->memory_per_core = THREAD_BYTES;
+    int64_t sample = MIN(settings_integer(settings, "dbcv_sample"), data.rows);
+    estimate_time(settings, &data, (double)sample, estimate);
+    estimate_memory(&data, sample, estimate);
     estimate->outputs[0] =
         (struct profile){.kind = data.kind, .rows = data.rows, .columns = 1, .labelled = data.rows};
 }

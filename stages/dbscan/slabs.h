@@ -3,9 +3,6 @@
 
 #include "stages/dbscan/grid.h"
 
-/* The host's memory that it needs for each row, beside the cloud and the clustering. */
-#define SLABS_BYTES_A_ROW 64
-
 /* A grid must be able to hold the extent at this eps. */
 bool slabs_cluster(const struct device *device, const struct cloud *cloud, const struct extent *extent,
                    double eps, int64_t min_points, struct clustering *clustering);

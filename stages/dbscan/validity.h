@@ -5,7 +5,7 @@
 #include "stages/dbscan/dbscan.h"
 
 #define VALIDITY_MAX_ROWS 1000000
-#define VALIDITY_BYTES_A_ROW(columns) (16 * (columns) + 80)
+#define VALIDITY_BYTES_A_ROW(columns) (16 * (columns) + 96)
 
 struct validity_sample {
     int64_t count, columns;

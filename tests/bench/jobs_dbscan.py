@@ -78,6 +78,30 @@ def hard_case(bench, make_cloud):
     yield Case(bench, make_cloud()).compare(["dbscan", "scikit-learn"], 1, limit=HARD_CASE_SECONDS)[1]
 
 
+@job("dbscan-grid")
+def grid(bench):
+    cloud = clouds.airborne(4, 3, 100)
+    path = cloud.write(bench.folder)
+    sweep = {"eps": [0.6, 0.8, 1, 1.5, 2, 3], "min_points": [5, 10, 15, 20, 30, 50, 75, 100]}
+    stage = {"uses": "cluster", "in": {"data": path}}
+    flow = bench.flow(stage | {"sweep": sweep})
+    ours, peer, theirs = bench.against_fastest(
+        flow, [bench.peer("cluster_grid", "dbscan", data=path, **sweep)]
+    )
+    members = flow.results()
+    require(len(members) == 48, f"the grid has {len(members)} members")
+    for member in members:
+        alone = bench.flow(stage | {"with": member["params"]})
+        alone.run()
+        labels = read_labels(member["outputs"]["labels"])
+        require(
+            np.array_equal(labels, read_labels(alone.output("labels"))), f"{member['params']} differs alone"
+        )
+    require(np.array_equal(labels, cloud.labels), "the last member's labels differ from the oracle's")
+    title = f"DBSCAN, {len(labels) / 1e6:.1f}M points, {cloud.title}, 6 eps × 8 min_points"
+    yield speed_row(title, ours, f"{peer.name} in a loop", theirs, 10)
+
+
 @job("dbscan-threads")
 def threads(bench):
     case = Case(bench, clouds.airborne(20, 0.6, 5))

@@ -23,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 MODULES = {
     ("cluster", "dbscan"): "dbscan",
     ("cluster", "scikit-learn"): "sklearn.cluster",
+    ("cluster_grid", "dbscan"): "dbscan",
     ("train", "scikit-learn"): "sklearn.svm",
     ("train", "scikit-learn-intelex"): "sklearnex.svm",
     ("search", "scikit-learn"): "sklearn.svm",
@@ -50,6 +51,15 @@ def cluster(module, data, eps, min_points, result):
         labels, core = found.labels_, np.zeros(len(points), bool)
         core[found.core_sample_indices_] = True
     write_arrays(result, labels=labels, core=core)
+
+
+def cluster_grid(module, data, eps, min_points, result):
+    """Reads the points once, and writes each member's result over the one before."""
+    points = read_rows(data)
+    for radius in eps:
+        for least in min_points:
+            labels, core = module.DBSCAN(points, eps=radius, min_samples=least)
+            write_arrays(result, labels=labels, core=core)
 
 
 def train(module, data, labels, C, gamma, result):

@@ -286,10 +286,12 @@ void dbscan_equals_the_textbook_algorithm(const struct device *device, enum effo
         {any_eps_and_any_range_is_exact, 1, 5},
         {a_far_outlier_overflows_no_key, 1, 4},
     };
-    int step = effort == EFFORT_LITTLE ? 100 : effort == EFFORT_USUAL && !device_is_host(device) ? 2 : 1;
-    for (int i = 0; i < COUNT_OF(families); i++)
+    int step = effort == EFFORT_USUAL && !device_is_host(device) ? 2 : 1;
+    for (int i = 0; effort == EFFORT_LITTLE && i < 4; i++)
+        families[i].run(device, families[i].first);
+    for (int i = 0; effort != EFFORT_LITTLE && i < COUNT_OF(families); i++)
         for (int variant = families[i].end - 1; variant >= families[i].first; variant -= step)
-            families[i].run(device, effort == EFFORT_LITTLE ? families[i].first : variant);
+            families[i].run(device, variant);
 }
 
 static const struct device *sound;

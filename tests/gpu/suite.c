@@ -17,6 +17,8 @@ int suite_run(const struct suite_case *cases, int argc, char **argv)
 {
     const char *reason = "name cpu, checking or the CUDA back end", *name = argc > 1 ? argv[1] : "";
     enum effort effort = argc > 2 ? EFFORT_LITTLE : strchr(name, '/') ? EFFORT_MUCH : EFFORT_USUAL;
+    if (strchr(name, '/'))
+        device_list(name);
     device = strcmp(name, "cpu") == 0        ? &device_cpu
              : strcmp(name, "checking") == 0 ? device_checking(INT64_C(8) << 30)
              : strchr(name, '/')             ? device_cuda(name, &reason)
@@ -26,8 +28,6 @@ int suite_run(const struct suite_case *cases, int argc, char **argv)
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (strchr(name, '/'))
-        device_list(name);
     for (; cases->name; cases++) {
         int64_t room = device_is_host(device) ? 0 : device->room();
         cases->run(device, effort);
