@@ -2,6 +2,7 @@
 #include "stages/svm/distances.h"
 
 #include "stages/compute/pages.h"
+#include "stages/svm/precision.h"
 #include "stages/svm/team.h"
 
 #include <math.h>
@@ -10,15 +11,10 @@
  */
 #define TRUSTED_SHARE (1 / (TRUSTED_NORM * M_E * M_LN2))
 
-struct entry {
-    const double *row;
-    int32_t place;
-};
-
 struct svm_distances {
     int64_t count;
     const double **rows;
-    struct entry *entries; /* by the rows' addresses */
+    struct places *places;
     double gamma;
     float *table; /* count x count: the kernel's negated exponents with that gamma */
 };
@@ -29,13 +25,6 @@ struct measuring {
     struct points points;
 };
 
-static int compare_entries(const void *a, const void *b)
-{
-    uintptr_t first = (uintptr_t)((const struct entry *)a)->row;
-    uintptr_t second = (uintptr_t)((const struct entry *)b)->row;
-    return (first > second) - (first < second);
-}
-
 struct svm_distances *svm_distances_new(const struct svm_samples *samples)
 {
     int64_t count = samples->count, starts[SVM_MAX_CLASSES + 1] = {0};
@@ -44,17 +33,15 @@ struct svm_distances *svm_distances_new(const struct svm_samples *samples)
         return NULL;
     *distances = (struct svm_distances){.count = count,
                                         .rows = pages_allocate(count, sizeof *distances->rows),
-                                        .entries = pages_allocate(count, sizeof *distances->entries),
                                         .table = pages_allocate(count * count, sizeof(float))};
-    if (!distances->rows || !distances->entries || !distances->table) {
-        svm_distances_free(distances);
-        return NULL;
+    if (distances->rows && distances->table) {
+        sort_by_class(samples, starts, distances->rows);
+        distances->places = places_new(distances->rows, count);
     }
-    sort_by_class(samples, starts, distances->rows);
-    for (int32_t place = 0; place < count; place++)
-        distances->entries[place] = (struct entry){distances->rows[place], place};
-    qsort(distances->entries, (size_t)count, sizeof(struct entry), compare_entries);
-    return distances;
+    if (distances->places)
+        return distances;
+    svm_distances_free(distances);
+    return NULL;
 }
 
 void svm_distances_free(struct svm_distances *distances)
@@ -62,7 +49,7 @@ void svm_distances_free(struct svm_distances *distances)
     if (!distances)
         return;
     free(distances->rows);
-    free(distances->entries);
+    places_free(distances->places);
     free(distances->table);
     free(distances);
 }
@@ -125,11 +112,9 @@ bool svm_distances_measure(struct svm_distances *distances, const struct svm_res
     return ready;
 }
 
-int32_t distances_place(const struct svm_distances *distances, const double *row)
+const struct places *distances_places(const struct svm_distances *distances)
 {
-    const struct entry *entry = bsearch(&(struct entry){.row = row}, distances->entries,
-                                        (size_t)distances->count, sizeof *entry, compare_entries);
-    return entry->place;
+    return distances->places;
 }
 
 void distances_to_kernel(const struct kernel *kernel, const struct points *a, const struct points *b,

@@ -3,8 +3,8 @@
 
 #include "stages/svm/kernel.h"
 
-/* The row must be one of the samples. */
-int32_t distances_place(const struct svm_distances *distances, const double *row);
+/* Of the rows in the table. */
+const struct places *distances_places(const struct svm_distances *distances);
 
 /* As kernel_block(). */
 void distances_to_kernel(const struct kernel *kernel, const struct points *a, const struct points *b,

@@ -7,6 +7,7 @@
 #include "stages/svm/gradient.h"
 
 #include "stages/compute/pages.h"
+#include "stages/svm/gpu.h"
 #include "stages/svm/team.h"
 
 #include <math.h>
@@ -40,7 +41,7 @@ struct updater *updater_new(const struct kernel *kernel, int64_t capacity, int64
     if (!updater)
         return NULL;
     int64_t columns = kernel->settings.columns;
-    if (columns >= CACHE_FROM_COLUMNS)
+    if (columns >= CACHE_FROM_COLUMNS && !kernel->gpu)
         updater->cache_values = smaller(cache_bytes / (int64_t)sizeof(float), capacity * capacity);
     updater->cache = pages_allocate(updater->cache_values, sizeof(float));
     if (!updater->cache)
@@ -123,7 +124,7 @@ static void update_tiles(struct team *team, void *context)
         struct points tile = points_slice(&pair->classes[second], within, BLOCK_COLUMNS);
         if (pair->kernel->settings.type == SVM_LINEAR)
             update_linear_tile(updater, &tile, first);
-        else
+        else if (!pair->kernel->gpu)
             update_tile(updater, &tile, first);
         updater->extremes[index] = pair_extremes(pair, first, tile.count);
     }
@@ -181,6 +182,16 @@ static void sum_normal(struct updater *updater, const struct change *changes, in
         updater->normal[column] *= kernel->factors[column] * kernel->factors[column];
 }
 
+/* With a GPU there is no cache, so every change is missing. */
+static bool update_on_gpu(const struct updater *updater)
+{
+    const struct pair *pair = updater->pair;
+    return gpu_accumulate(pair->kernel, &updater->missing, updater->weights, &pair->classes[0],
+                          pair->gradient) &&
+           gpu_accumulate(pair->kernel, &updater->missing, updater->weights, &pair->classes[1],
+                          pair->gradient + pair->classes[0].count);
+}
+
 struct extremes updater_apply(struct updater *updater, const struct change *changes, int64_t count)
 {
     const struct pair *pair = updater->pair;
@@ -188,6 +199,8 @@ struct extremes updater_apply(struct updater *updater, const struct change *chan
         sum_normal(updater, changes, count);
     else
         plan_rows(updater, changes, count);
+    if (pair->kernel->gpu && !update_on_gpu(updater))
+        return (struct extremes){NAN, NAN};
     int64_t tiles = updater->tiles[0] + updater->tiles[1];
     team_run(tiles, count * pair->count / VALUES_PER_WORKER, update_tiles, updater);
     struct extremes all = updater->extremes[0];

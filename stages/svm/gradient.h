@@ -11,5 +11,6 @@ void updater_free(struct updater *updater);
 
 void updater_start(struct updater *updater, const struct pair *pair);
 
-/* Takes at most WORKING_SET_LIMIT changes, which the coefficients already show. */
+/* Takes at most WORKING_SET_LIMIT changes, which the coefficients already show. The extremes are not
+ * numbers if a GPU fails. */
 struct extremes updater_apply(struct updater *updater, const struct change *changes, int64_t count);

@@ -3,14 +3,13 @@
 
 #include "stages/compute/pages.h"
 #include "stages/svm/distances.h"
+#include "stages/svm/gpu.h"
+#include "stages/svm/precision.h"
 #include "stages/svm/team.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
-
-/* Values are cut off here, so that their products stay finite. */
-#define LARGEST_VALUE 1e15
 
 #define CHUNK_VALUES 32768
 #define FIT_PARTS 16
@@ -96,7 +95,11 @@ bool kernel_init(struct kernel *kernel, const struct svm_resources *resources,
                               .factors = calloc((size_t)settings->columns, sizeof(double)),
                               .base = settings->coef0,
                               .distances = resources->distances,
-                              .width = resources->distances ? 0 : settings->columns};
+                              .gpu = settings->type == SVM_LINEAR ? NULL : resources->gpu};
+    kernel->places = kernel->gpu         ? gpu_places(kernel->gpu)
+                     : kernel->distances ? distances_places(kernel->distances)
+                                         : NULL;
+    kernel->width = kernel->places ? 0 : settings->columns;
     /* With gamma in the values, the Gaussian kernel is 2^(xy - |x|^2 / 2 - |y|^2 / 2). */
     double factor = settings->type == SVM_LINEAR ? 1 : sqrt(settings->gamma);
     if (settings->type == SVM_RBF)
@@ -161,7 +164,7 @@ static void load_point(struct points *points, const struct kernel *kernel, int64
     if (kernel->settings.type == SVM_POLYNOMIAL && !kernel->settings.standardise)
         for (int64_t column = 0; column < points->columns; column++)
             offset += (row[column] - means[column]) * means[column];
-    points->places[index] = kernel->distances ? distances_place(kernel->distances, row) : 0;
+    points->places[index] = kernel->places ? places_find(kernel->places, row) : -1;
     points->norms[index] = (float)(norm / 2);
     points->offsets[index] = offset * kernel->settings.gamma;
 }
@@ -215,16 +218,6 @@ double kernel_exact_distance(const struct kernel *kernel, const double *a, const
         sum += difference * difference;
     }
     return sum / 2;
-}
-
-/* The least kernel value that cannot be trusted. Only points of about this norm are near enough to matter, so
- * it bounds the exponent's error. */
-static float least_doubtful(float norm, int64_t columns)
-{
-    if (norm <= TRUSTED_NORM)
-        return INFINITY;
-    float doubtful = TRUSTED_NORM / norm * exp2f(-4 * FLT_EPSILON * (float)(columns + 4) * norm);
-    return doubtful < 0x1p-40F ? -INFINITY : doubtful;
 }
 
 static void finish_gaussian(const struct kernel *kernel, const double *row, float norm,

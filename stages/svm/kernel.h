@@ -6,6 +6,7 @@
 #pragma once
 
 #include "stages/svm/loops.h"
+#include "stages/svm/places.h"
 
 struct kernel {
     struct svm_kernel settings;
@@ -13,8 +14,12 @@ struct kernel {
     const struct svm_loops *loops;
     double *factors; /* of each centred column */
     double base;     /* the polynomial's argument for the mean with itself */
+
+    /* With either of these, points have no values of their own, but places there. */
     const struct svm_distances *distances;
-    int64_t width; /* how many values a point needs: none if there are distances */
+    struct svm_gpu *gpu;
+    const struct places *places;
+    int64_t width; /* how many values a point has */
 };
 
 /* Rows as a kernel takes them. */
@@ -24,7 +29,7 @@ struct points {
     float *values;
     float *norms;    /* half of each squared length */
     double *offsets; /* what each adds to the polynomial's argument */
-    int32_t *places; /* among the kernel's distances */
+    int32_t *places; /* among the kernel's, or -1 */
 };
 
 /* Fills in the means, the deviations and a missing gamma. Unfitting frees them, and follows any status. */
@@ -53,6 +58,6 @@ double kernel_exact_distance(const struct kernel *kernel, const double *a, const
 
 typedef float kernel_values[BLOCK_ROWS][BLOCK_COLUMNS];
 
-/* block[i][j] = the kernel of a's point i and b's point j. */
+/* block[i][j] = the kernel of a's point i and b's point j. Not for a kernel on a GPU. */
 void kernel_block(const struct kernel *kernel, const struct points *a, const struct points *b,
                   kernel_values block);

@@ -1,7 +1,7 @@
 /* Prediction: a thread takes a tile of rows through the support vectors, block by block, and adds each kernel
  * value to the decisions of the pairs in which its vector has a coefficient. */
 #include "stages/compute/pages.h"
-#include "stages/svm/kernel.h"
+#include "stages/svm/gpu.h"
 #include "stages/svm/team.h"
 
 #include <string.h>
@@ -179,8 +179,23 @@ static void predict_tiles(struct team *team, void *context)
     free(decisions);
 }
 
+static bool predict_on_gpu(const struct svm_predictor *predictor, const double **rows, int64_t count,
+                           int32_t *category)
+{
+    struct points points;
+    bool ready = points_init(&points, count, 0);
+    if (ready)
+        points_load(&points, &predictor->kernel, rows, count);
+    bool done =
+        ready && gpu_classify(&predictor->kernel, predictor->model, &predictor->vectors, &points, category);
+    points_clear(&points);
+    return done;
+}
+
 bool svm_predict(const struct svm_predictor *predictor, const double **rows, int64_t count, int32_t *category)
 {
+    if (predictor->kernel.gpu)
+        return predict_on_gpu(predictor, rows, count, category);
     int64_t width = prediction_width(predictor->model->classes, predictor->vectors.columns);
     struct prediction prediction = {predictor, rows, count, width, category, false};
     team_run(round_up(count, width) / width, INT64_MAX, predict_tiles, &prediction);

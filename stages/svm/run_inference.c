@@ -12,6 +12,7 @@ struct inference {
     const struct job *job;
     struct dataset *data;
     struct classifier *model;
+    struct svm_gpu *gpu; /* or NULL */
     struct svm_predictor *predictor;
     int64_t *sources;    /* of the model's columns */
     struct truth *truth; /* NULL without labels */
@@ -31,6 +32,7 @@ static void inference_clear(struct inference *inference)
     writer_free(inference->writer);
     g_clear_pointer(&inference->truth, truth_free);
     svm_predictor_free(inference->predictor);
+    svm_gpu_free(inference->gpu);
     g_clear_pointer(&inference->model, classifier_free);
     g_free(inference->sources);
     free(inference->values);
@@ -64,6 +66,19 @@ static bool match(struct inference *inference, GError **error)
     return false;
 }
 
+static struct svm_predictor *make_predictor(struct inference *inference)
+{
+    const struct svm_model *svm = &inference->model->svm;
+    const struct device *cpu = inference->job->device;
+    const struct device *device = svm->kernel.type == SVM_LINEAR ? cpu : job_device(svm_agrees_with_cpu);
+    struct svm_samples vectors = {svm->starts[svm->classes], svm->kernel.columns, svm->classes, svm->vectors,
+                                  NULL};
+    if (!device_is_host(device) && !(inference->gpu = svm_gpu_new(device, &vectors, inference->capacity)))
+        return NULL;
+    return svm_predictor_new(
+        &(struct svm_resources){.device = cpu, .level = simd_level(), .gpu = inference->gpu}, svm);
+}
+
 static bool allocate(struct inference *inference)
 {
     const struct dataset_header *header = dataset_header(inference->data);
@@ -75,8 +90,7 @@ static bool allocate(struct inference *inference)
     int64_t capacity =
         footprint_batch_rows(MAX(columns, header->columns), svm->classes, omp_get_max_threads());
     inference->capacity = capacity = MIN(capacity, header->rows);
-    inference->predictor = svm_predictor_new(
-        &(struct svm_resources){.device = inference->job->device, .level = simd_level()}, svm);
+    inference->predictor = make_predictor(inference);
     inference->values = pages_allocate(capacity * header->columns, sizeof(double));
     inference->rearranged = same ? NULL : pages_allocate(capacity * columns, sizeof(double));
     inference->valid = pages_allocate(capacity, sizeof(bool));

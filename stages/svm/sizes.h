@@ -17,9 +17,8 @@
 #define DISTANCES_FROM_COLUMNS 64
 #define DISTANCES_FROM_TRAININGS 4
 
-/* |x|^2 - 2xy + |y|^2 loses digits far from the centre. Where the norm times the Gaussian kernel's value is
- * above this, the error could pass about 1e-5, and the value is worked out again in double precision. */
-#define TRUSTED_NORM 16
+/* What a GPU uses at most besides the rows that stay there. */
+#define GPU_TILE_BYTES (INT64_C(1) << 30)
 
 /* A linear model's vectors are merged into one for each pair, if that leaves this many times fewer. */
 #define LEAST_MERGED 4

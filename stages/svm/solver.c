@@ -82,14 +82,14 @@ enum round_outcome solver_take_round(struct solver *solver)
     if (!(gap > tolerance) || lacks_a_class(&solver->pair))
         return ROUND_OPTIMAL;
     if (!working_set_renew(solver->set, solver->extremes))
-        return ROUND_OVERFLOW;
+        return ROUND_FAILED;
     struct change changes[WORKING_SET_LIMIT];
     double aim = fmax(0.9 * tolerance, ROUND_REDUCTION * gap);
     int64_t moved = working_set_optimise(solver->set, solver->extremes, aim, &solver->budget, changes);
     if (moved == 0)
         return ROUND_STUCK;
     solver->extremes = updater_apply(solver->updater, changes, moved);
-    return ROUND_TAKEN;
+    return isnan(solver->extremes.rising) ? ROUND_FAILED : ROUND_TAKEN;
 }
 
 /* Every free point's gradient is the bias, within the tolerance. A class without samples loses every vote. */
@@ -119,7 +119,7 @@ bool solver_raise_cost(struct solver *solver)
     return true;
 }
 
-void solver_archive(struct solver *solver, struct archive *archive)
+bool solver_archive(struct solver *solver, struct archive *archive)
 {
     struct pair *pair = &solver->pair;
     archive_field(archive, &solver->rung, sizeof solver->rung);
@@ -129,5 +129,5 @@ void solver_archive(struct solver *solver, struct archive *archive)
     archive_field(archive, &solver->extremes, sizeof solver->extremes);
     archive_field(archive, pair->coefficients, (size_t)pair->count * sizeof(double));
     archive_field(archive, pair->gradient, (size_t)pair->count * sizeof(double));
-    working_set_archive(solver->set, archive);
+    return working_set_archive(solver->set, archive);
 }

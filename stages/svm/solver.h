@@ -15,7 +15,8 @@ struct solver {
     struct extremes extremes;
 };
 
-enum round_outcome { ROUND_TAKEN, ROUND_OPTIMAL, ROUND_STUCK, ROUND_OVERFLOW };
+/* A round fails if values overflow, or with its GPU. */
+enum round_outcome { ROUND_TAKEN, ROUND_OPTIMAL, ROUND_STUCK, ROUND_FAILED };
 
 /* For pairs of up to `capacity` points. NULL if memory runs out. */
 struct solver *solver_new(const struct kernel *kernel, const struct svm_options *options, int64_t capacity);
@@ -29,5 +30,5 @@ double solver_bias(const struct solver *solver);
 /* Goes on to the next cost, from the solution so far. False if there is none. */
 bool solver_raise_cost(struct solver *solver);
 
-/* To be restored, it must have been started on the same pair. */
-void solver_archive(struct solver *solver, struct archive *archive);
+/* To be restored, it must have been started on the same pair. That can fail like a round. */
+bool solver_archive(struct solver *solver, struct archive *archive);

@@ -35,10 +35,11 @@ struct svm_options {
 };
 
 struct svm_resources {
-    const struct device *device;
+    const struct device *device; /* the CPU */
     enum simd_level level;
     struct checkpoint *checkpoint;         /* or NULL */
     const struct svm_distances *distances; /* or NULL; between all rows that an RBF kernel will meet */
+    struct svm_gpu *gpu;                   /* or NULL; a linear kernel leaves it unused */
 };
 
 struct svm_samples {
@@ -81,7 +82,8 @@ enum svm_status svm_train(const struct svm_resources *resources, const struct sv
                           const struct svm_samples *samples, struct svm_model *models);
 void svm_model_clear(struct svm_model *model);
 
-/* A model made ready for use. It borrows the model. NULL or false means that memory ran out. */
+/* A model made ready for use. It borrows the model. NULL or false means that memory ran out, or that a GPU
+ * failed. */
 struct svm_predictor;
 
 struct svm_predictor *svm_predictor_new(const struct svm_resources *resources, const struct svm_model *model);
@@ -100,6 +102,16 @@ SCOPED_DEFINE(svm_distances, svm_distances_free)
  * for an automatic one. False if they cannot be used. */
 bool svm_distances_measure(struct svm_distances *distances, const struct svm_resources *resources,
                            const struct svm_kernel *kernel, const struct svm_samples *training);
+
+/* Buffers on a device that is not the CPU, for calls with up to `batch` rows, and as many of the samples as
+ * it has room for. Any other row is sent each time that it is needed. It borrows the samples' rows, and is
+ * NULL if the host's memory runs out. If the device fails, so does all work that uses it. */
+struct svm_gpu *svm_gpu_new(const struct device *device, const struct svm_samples *samples, int64_t batch);
+void svm_gpu_free(struct svm_gpu *gpu);
+SCOPED_DEFINE(svm_gpu, svm_gpu_free)
+
+/* Trains and applies two small models on the device and on the CPU. */
+bool svm_agrees_with_cpu(const struct device *device);
 
 struct svm_folds {
     int count;

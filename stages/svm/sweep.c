@@ -70,7 +70,7 @@ static void share_memory(struct sweep *sweep, int folds)
 
     int scaled_alike = sweep->trials->options.kernel.standardise ? 1 : folds;
     int64_t table = need.distances + (int64_t)sweep->jobs->sharing_call * samples->count * 4;
-    sweep->tabulated = need.distances > 0 && sweep->jobs->sharing_call > 1 &&
+    sweep->tabulated = need.distances > 0 && !sweep->resources.gpu && sweep->jobs->sharing_call > 1 &&
                        sweep->trial_count * scaled_alike >= DISTANCES_FROM_TRAININGS &&
                        spare_memory(memory - table, &need, 1, samples->classes) >= 0;
     memory -= sweep->tabulated ? table : 0;
@@ -88,13 +88,21 @@ static void share_memory(struct sweep *sweep, int folds)
 struct sweep *sweep_open(const struct job *jobs, int folds, GError **error)
 {
     scoped(sweep) *sweep = g_new(struct sweep, 1);
-    *sweep =
-        (struct sweep){.jobs = jobs,
-                       .path = jobs->inputs[INPUT_DATA].path,
-                       .data = dataset_open(&jobs->inputs[INPUT_DATA], &jobs->inputs[INPUT_LABELS], error),
-                       .resources = {jobs->device, simd_level(), jobs->checkpoint, NULL}};
+    *sweep = (struct sweep){
+        .jobs = jobs,
+        .path = jobs->inputs[INPUT_DATA].path,
+        .data = dataset_open(&jobs->inputs[INPUT_DATA], &jobs->inputs[INPUT_LABELS], error),
+        .resources = {.device = jobs->device, .level = simd_level(), .checkpoint = jobs->checkpoint}};
     if (!sweep->data || !(sweep->samples = samples_read(sweep->data, sweep->path, error)))
         return NULL;
+    const struct svm_samples *samples = &sweep->samples->svm;
+    const struct device *device = read_options(&jobs->settings).kernel.type == SVM_LINEAR
+                                      ? jobs->device
+                                      : job_device(svm_agrees_with_cpu);
+    if (!device_is_host(device) && !(sweep->resources.gpu = svm_gpu_new(device, samples, samples->count))) {
+        sweep_check(jobs, SVM_NO_MEMORY, 0, error);
+        return NULL;
+    }
     share_memory(sweep, folds);
     /* Left alone, malloc keeps what finished trainings gave back, and the task outgrows its memory. */
     if (folds > 1 || sweep->trial_count > 1)
@@ -105,6 +113,7 @@ struct sweep *sweep_open(const struct job *jobs, int folds, GError **error)
 
 void sweep_free(struct sweep *sweep)
 {
+    svm_gpu_free(sweep->resources.gpu);
     g_clear_pointer(&sweep->samples, samples_free);
     dataset_close(sweep->data);
     g_free(sweep->costs);

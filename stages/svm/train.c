@@ -39,7 +39,7 @@ static void record_solution(struct training *training, const struct solver *solv
     struct svm_model *model = &training->models[solver->rung];
     double bias = model->biases[svm_pair(model->classes, pairing->lower, pairing->higher)] =
         solver_bias(solver);
-    if (outcome == ROUND_OVERFLOW || !isfinite(bias))
+    if (outcome == ROUND_FAILED || !isfinite(bias))
         training->status = SVM_OVERFLOW;
     if (outcome == ROUND_STUCK) {
 #pragma omp atomic
@@ -234,7 +234,10 @@ bool training_archive(struct training *training, struct archive *archive)
             }
             start_pair(training, pairing->paused, pairing);
         }
-        solver_archive(pairing->paused, archive);
+        if (!solver_archive(pairing->paused, archive)) {
+            training->status = SVM_OVERFLOW;
+            return false;
+        }
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #include "stages/svm/working_set.h"
 
 #include "stages/compute/pages.h"
+#include "stages/svm/gpu.h"
 #include "stages/svm/team.h"
 
 #include <math.h>
@@ -30,6 +31,7 @@ struct working_set {
     bool staying[WORKING_SET_LIMIT];
     int new_slots[WORKING_SET_LIMIT];
     struct points points, newcomers;
+    float *fetched; /* from a GPU: newcomers x points */
 };
 
 struct working_set *working_set_new(const struct kernel *kernel, int64_t capacity)
@@ -42,11 +44,12 @@ struct working_set *working_set_new(const struct kernel *kernel, int64_t capacit
     /* An odd number of cache lines, so that a column does not fall into one set of the processor's cache. */
     set->problem.stride = round_up(slots, 2 * SUBPROBLEM_PADDING) + SUBPROBLEM_PADDING;
     set->problem.matrix = pages_allocate(slots * set->problem.stride, sizeof(float));
+    set->fetched = pages_allocate(kernel->gpu ? slots * slots : 0, sizeof(float));
     set->slot_of = pages_allocate(capacity, sizeof *set->slot_of);
     set->keys = pages_allocate(capacity, sizeof *set->keys);
     if (points_init(&set->points, slots, kernel->width) &&
-        points_init(&set->newcomers, slots, kernel->width) && set->problem.matrix && set->slot_of &&
-        set->keys)
+        points_init(&set->newcomers, slots, kernel->width) && set->problem.matrix && set->fetched &&
+        set->slot_of && set->keys)
         return set;
     working_set_free(set);
     return NULL;
@@ -59,6 +62,7 @@ void working_set_free(struct working_set *set)
     points_clear(&set->points);
     points_clear(&set->newcomers);
     free(set->problem.matrix);
+    free(set->fetched);
     free(set->slot_of);
     free(set->keys);
     free(set);
@@ -174,6 +178,7 @@ static void admit(struct working_set *set, int64_t violators)
 static void fill_matrix(struct team *team, void *context)
 {
     struct working_set *set = context;
+    const struct kernel *kernel = set->pair->kernel;
     float *matrix = set->problem.matrix;
     int64_t stride = set->problem.stride;
     _Alignas(64) kernel_values block;
@@ -182,7 +187,11 @@ static void fill_matrix(struct team *team, void *context)
         const int *slots = set->new_slots + index * BLOCK_ROWS;
         for (int64_t first = 0; first < set->points.count; first += BLOCK_COLUMNS) {
             struct points tile = points_slice(&set->points, first, BLOCK_COLUMNS);
-            kernel_block(set->pair->kernel, &batch, &tile, block);
+            for (int64_t i = 0; kernel->gpu && i < batch.count; i++)
+                memcpy(block[i], set->fetched + (index * BLOCK_ROWS + i) * set->points.count + first,
+                       (size_t)tile.count * sizeof(float));
+            if (!kernel->gpu)
+                kernel_block(kernel, &batch, &tile, block);
             for (int64_t i = 0; i < batch.count; i++)
                 memcpy(matrix + slots[i] * stride + first, block[i], (size_t)tile.count * sizeof(float));
             for (int64_t j = 0; j < tile.count; j++)
@@ -199,6 +208,9 @@ static bool settle_newcomers(struct working_set *set)
     memset(set->staying, true, sizeof set->staying);
     for (int64_t i = 0; i < set->newcomers.count; i++)
         set->staying[set->new_slots[i]] = false;
+    const struct kernel *kernel = set->pair->kernel;
+    if (kernel->gpu && !gpu_block(kernel, &set->newcomers, &set->points, set->fetched))
+        return false;
     team_run(round_up(set->newcomers.count, BLOCK_ROWS) / BLOCK_ROWS, INT64_MAX, fill_matrix, set);
 
     struct subproblem *problem = &set->problem;
@@ -220,17 +232,17 @@ bool working_set_renew(struct working_set *set, struct extremes extremes)
     return settle_newcomers(set);
 }
 
-void working_set_archive(struct working_set *set, struct archive *archive)
+bool working_set_archive(struct working_set *set, struct archive *archive)
 {
     archive_field(archive, &set->turn, sizeof set->turn);
     archive_field(archive, &set->problem.count, sizeof set->problem.count);
     archive_field(archive, set->members, (size_t)set->problem.count * sizeof *set->members);
     if (!archive->restored)
-        return;
+        return true;
     set->newcomers.count = 0;
     for (int slot = 0; slot < set->problem.count; slot++)
         seat(set, set->members[slot], slot);
-    settle_newcomers(set);
+    return settle_newcomers(set);
 }
 
 int64_t working_set_optimise(struct working_set *set, struct extremes extremes, double tolerance,

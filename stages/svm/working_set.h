@@ -12,9 +12,10 @@ void working_set_free(struct working_set *set);
 
 void working_set_start(struct working_set *set, struct pair *pair);
 
-void working_set_archive(struct working_set *set, struct archive *archive);
+/* Restoring can fail as renewing does. */
+bool working_set_archive(struct working_set *set, struct archive *archive);
 
-/* Takes in the points that violate optimality most. False if their kernel values overflow. */
+/* Takes in the points that violate optimality most. False if their kernel values overflow or a GPU fails. */
 bool working_set_renew(struct working_set *set, struct extremes extremes);
 
 /* Moves the members' coefficients until the set is optimal within the tolerance, or the budget of steps is

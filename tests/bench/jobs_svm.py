@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import h5py
 import numpy as np
 import tables
 from harness import job, read_labels, require, speed_row
@@ -10,6 +11,8 @@ PLAIN, INTEL = "scikit-learn", "scikit-learn-intelex"
 # Solvers stop within a tolerance of the optimum, so rows on a boundary may fall either way.
 AGREEMENT = 0.995
 SAMPLE_ROWS = 2000
+# The two deal their folds differently, which moves an accuracy on 4,435 rows by about 0.003.
+ACCURACY_GAP = 0.012
 
 
 def check_agreement(flow, peer):
@@ -108,6 +111,26 @@ def threads(bench):
     (_, _, peer), (title, stage, _) = models.on_copies(1), models.on_copies(3)
     peer.run()
     yield bench.threads(title, stage, partial(check_agreement, peer=peer))
+
+
+@job("svm-grid-scaled", "standard", "pipeline", [4.0**power for power in range(-5, 0)])
+@job("svm-grid-unscaled", "none", "precomputed kernels", [4.0**power for power in range(-3, 2)])
+def grid(bench, scale, way, gammas):
+    case = Case(bench, tables.satimage())
+    sweep, values = {"gamma": gammas, "C": [0.1, 1, 10, 100, 1000]}, {"folds": 5, "scale": scale}
+    flow = bench.flow({"uses": "validate", "in": case.inputs, "with": values, "sweep": sweep})
+    peer = bench.peer("search", PLAIN, **case.inputs, **sweep, **values)
+    ours, theirs = bench.medians(flow.run, peer.run)
+    require(theirs.finished, "the peer did not finish, so there is nothing to check the accuracies against")
+    found = {
+        (float(row["params"]["gamma"]), float(row["params"]["C"])): row["metrics"]["accuracy"]
+        for row in flow.results()
+    }
+    with h5py.File(peer.result) as file:
+        gap = np.abs([[found[gamma, C] for C in sweep["C"]] for gamma in gammas] - file["accuracy"][:]).max()
+    require(gap <= ACCURACY_GAP, f"an accuracy differs from the peer's by {gap:.3f}")
+    title = f"SVM grid of 5 × 5 with 5 folds, {case.table.title}, `scale: {scale}`"
+    yield speed_row(title, ours, f"{PLAIN}, {way}", theirs, 10)
 
 
 @job("svm-growth")

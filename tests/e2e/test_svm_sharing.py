@@ -1,4 +1,4 @@
-"""SVM tasks that share a launch, and those that go on from a checkpoint."""
+"""SVM tasks that share a launch, go on from a checkpoint, or run on the checking device."""
 
 import json
 import os
@@ -90,3 +90,33 @@ def test_a_killed_task_goes_on_to_the_same_answer(tmp_path, stage):
     assert "Going on from the checkpoint" in log
     assert found == expected
     assert stage == "validate" or model.read_bytes() == undisturbed
+
+
+# The rows take 480,000 bytes. With 100 the device fails.
+@pytest.mark.parametrize("room, device", [(10**9, "checking"), (600_000, "checking"), (100, "cpu")])
+def test_a_device_gives_the_cpus_results(tmp_path, room, device):
+    variables = {"MSAFLOW_DEVICE": "checking", "MSAFLOW_CHECKING_BYTES": str(room)}
+    training = arguments(tmp_path, "train", 300, 200, (1, 2), C=3)
+    rows = np.load(tmp_path / "x.npy")[:100] + 0.1
+    run(tmp_path, training)
+    expected = decisions(tmp_path / "model.h5", rows)
+    assert run(tmp_path, training, **variables)[0]["device"] == device
+    assert decisions(tmp_path / "model.h5", rows) == pytest.approx(expected, abs=0.005)
+
+    for command in (
+        ["infer", "--in=model=model.h5", *training[1:3]],
+        ["validate", *training[1:], "--with=folds=2"],
+    ):
+        found = run(tmp_path, command, **variables)[0]
+        assert found.pop("device") == device
+        assert found == pytest.approx(run(tmp_path, command)[0], abs=0.007)
+
+
+def test_members_share_a_device_and_a_linear_kernel_leaves_it(tmp_path):
+    common = arguments(tmp_path, "validate", 300, 70, folds=2)
+    grid = [*GRID[1::2], {"kernel": "linear"}]
+    members = launch(tmp_path, common, grid, env=os.environ | {"MSAFLOW_DEVICE": "checking"})
+    for values, (folder, _) in zip(grid, members, strict=True):
+        assert metrics(folder)["device"] == ("cpu" if "kernel" in values else "checking")
+        lone, _ = run(tmp_path, common + settings(values))
+        assert metrics(folder)["accuracy"] == pytest.approx(lone["accuracy"], abs=0.004)
