@@ -45,6 +45,7 @@ archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 
 LIBEXEC := $(BUILD)/libexec/msaflow
 PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks stage convert)
+LIBRARY := $(patsubst workflows/library/%,$(BUILD)/share/msaflow/workflows/%,$(wildcard workflows/library/*.yaml))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -54,7 +55,7 @@ FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 .PHONY: fuzzers fuzz-objects fuzz
 .DELETE_ON_ERROR:
 .SECONDARY:
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(LIBRARY)
 unit-tests: $(UNIT_TESTS)
 fuzzers: $(FUZZERS)
 fuzz-objects: $(call objects,$(wildcard tests/fuzz/*.c))
@@ -78,6 +79,10 @@ $(UNIT_TESTS): libraries += $(shell $(PKG_CONFIG) --libs check)
 $(PROGRAMS) $(UNIT_TESTS) $(FUZZERS):
 	@mkdir -p $(@D)
 	$(LINK)
+
+$(BUILD)/share/msaflow/workflows/%: workflows/library/%
+	@mkdir -p $(@D)
+	cp $< $@
 
 $(foreach layer,$(LAYERS),$(eval $(BUILD)/obj/$(layer).a: $(call objects,$(filter $(layer)/%,$(SOURCES)))))
 $(BUILD)/obj/%.a:

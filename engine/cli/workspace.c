@@ -6,6 +6,7 @@
 #include "schedulers/slurm/slurm.h"
 #include "stages/registry.h"
 #include "workflows/language/language.h"
+#include "workflows/library/library.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
@@ -59,13 +60,16 @@ bool workspace_read_new(struct workspace *workspace, const struct options *optio
                         GError **error)
 {
     struct run *run = workspace->run = run_new();
-    run->file = path_absolute(NULL, options->argument);
+    g_autofree char *file = library_resolve(options->argument, problems);
+    if (!file)
+        return problems_none(problems, error);
+    run->file = path_absolute(NULL, file);
     run->site =
         !options->site || strcmp(options->site, "local") == 0 ? NULL : path_absolute(NULL, options->site);
     run->folder = g_get_current_dir();
     run->assignments = g_strdupv(options->assignments);
     run->forced = g_strdupv(options->forced);
-    return workspace_read(workspace, options->argument, problems, error);
+    return workspace_read(workspace, file, problems, error);
 }
 
 bool workspace_survey(struct workspace *workspace, bool needed, GError **error)

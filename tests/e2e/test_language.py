@@ -189,12 +189,12 @@ def test_a_file_in_a_legacy_encoding_is_refused_at_its_first_such_letter(project
     assert re.match(r"flow.yaml:2:20: .*save the file as UTF-8", project.run(status=2).stderr)
 
 
-def test_an_empty_value_leaves_an_optional_input_out(project):
+def test_an_empty_value_leaves_out_what_is_optional(project):
     project.run("""
         params: {truth: ""}
         stages:
           points: {uses: generate, with: {kind: points, size: 100}}
-          a: {uses: cluster, in: {data: $points.data, labels: $params.truth}, with: {eps: 1}}
+          a: {uses: cluster, in: {data: $points.data, labels: $params.truth}, with: {eps: 1, label: ""}}
     """)
     assert states(project, "a") == ["done"]
 

@@ -92,7 +92,7 @@ def arrays():
         yield stream.getvalue().removeprefix(b"\x93NUMPY")
 
 
-examples = [path.read_text() for path in sorted(ROOT.glob("examples/**/*.yaml"))]
+examples = [path.read_text() for path in [*ROOT.glob("examples/**/*.yaml"), *ROOT.glob("workflows/*/*.yaml")]]
 SEEDS = {
     "workflow": [WORKFLOW, *(text for text in examples if "stages:" in text)],
     "site": [SITE, *(text for text in examples if "modules:" in text)],

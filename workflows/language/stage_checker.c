@@ -118,17 +118,18 @@ static GPtrArray *known_texts(const struct stage *stage, const struct value *val
     return texts;
 }
 
-/* A param can so stand for an input that a built-in stage can do without. */
-static void drop_empty_inputs(struct stage *stage)
+/* A param with an empty default can so stand for what a built-in stage can do without. */
+static void drop_empty_entries(const struct declaration *declaration, struct entries *entries, bool inputs)
 {
     size_t kept = 0;
-    for (const struct entry *entry = stage->in.items; entry < stage->in.items + stage->in.count; entry++) {
-        int port = declaration_port(stage->declaration->inputs, entry->name);
-        if (port < 0 || !stage->declaration->inputs[port].optional ||
-            g_strcmp0(value_constant(&entry->value), "") != 0)
-            stage->in.items[kept++] = *entry;
+    for (const struct entry *entry = entries->items; entry < entries->items + entries->count; entry++) {
+        int port = declaration_port(declaration->inputs, entry->name);
+        bool optional = inputs ? port >= 0 && declaration->inputs[port].optional
+                               : declaration_parameter(declaration, entry->name) != NULL;
+        if (!optional || g_strcmp0(value_constant(&entry->value), "") != 0)
+            entries->items[kept++] = *entry;
     }
-    stage->in.count = kept;
+    entries->count = kept;
 }
 
 static void check_input_file(struct checker *checker, const struct entry *entry)
@@ -290,8 +291,10 @@ void stage_check(struct reader *reader, struct draft *draft)
     struct checker checker = {reader, reader->problems, draft, stage,
                               !node_get(draft->node, "after") && !node_get(draft->node, "when")};
     check_sweep(&checker);
-    if (stage->declaration)
-        drop_empty_inputs(stage);
+    if (stage->declaration) {
+        drop_empty_entries(stage->declaration, &stage->in, true);
+        drop_empty_entries(stage->declaration, &stage->with, false);
+    }
     for (size_t i = 0; i < stage->axis_count; i++)
         enter_swept_name(&checker, i);
     for (size_t i = 0; i < stage->in.count; i++)

@@ -1,0 +1,122 @@
+"""The ready-made workflows, called by name on real data."""
+
+import shutil
+
+import h5py
+import laspy
+import numpy as np
+import pytest
+from conftest import BUILD, ROOT
+from sklearn.cluster import DBSCAN
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+
+@pytest.fixture(params=["local"])
+def site(request, traced):
+    """A project on the modules cm, esb and dam."""
+    if request.param == "slurm":
+        return request.getfixturevalue("on_slurm")
+    traced.use_site("local", **{name: {"cores": 1, "memory": "2G"} for name in ("cm", "esb", "dam")})
+    return traced
+
+
+def settings(**params):
+    return [word for name, value in params.items() for word in ("--set", f"{name}={value}")]
+
+
+def read_array(path, name="labels"):
+    with h5py.File(path) as file:
+        return file[name][...]
+
+
+def winner(project, stage, metric):
+    rows = project.results(stage)
+    (best,) = (row for row in rows if row["best"])
+    assert best["metrics"][metric] == max(row["metrics"].get(metric) or -1 for row in rows)
+    return best
+
+
+def modules(project, *stages):
+    return {row["module"] for stage in stages for row in project.results(stage)}
+
+
+def test_every_workflow_has_a_test():
+    for workflow in ROOT.glob("workflows/library/*.yaml"):
+        assert f"test_{workflow.stem.replace('-', '_')}" in globals()
+
+
+def test_dbscan_search(site, data):
+    cloud = laspy.read(data / "lidar/ahn3.las")
+    cloud.points = cloud.points[:20_000]
+    cloud.write(site.folder / "tile.las")
+    site.call("run", "dbscan-search", *settings(cloud="tile.las", min_points="5,20"))
+
+    def checked_labels(stage, points):
+        best = winner(site, stage, "dbcv")
+        eps, min_points = float(best["params"]["eps"]), int(best["params"]["min_points"])
+        labels = DBSCAN(eps, min_samples=min_points, algorithm="kd_tree").fit_predict(points)
+        assert np.array_equal(read_array(best["outputs"]["labels"]), labels)
+        return labels
+
+    assert len(site.results("grid")) > 8 and len(modules(site, "grid")) > 1
+    kept = cloud.xyz[checked_labels("grid", cloud.xyz) >= 0]
+    assert np.array_equal(read_array(site.results("part")[0]["outputs"]["data"], "data"), kept)
+    checked_labels("detail", kept)
+
+
+def test_svm_cm_esb(site, data):
+    scene, truth = (data / f"hyperspectral/Indian_pines_{name}.npy" for name in ("corrected", "gt"))
+    site.call("run", "svm-cm-esb", *settings(data=scene, truth=truth, fraction=0.2, C="10,100", folds=3))
+    assert (modules(site, "search", "fit"), modules(site, "test")) == ({"cm"}, {"esb"})
+    assert site.results("fit")[0]["params"]["gamma"] == winner(site, "search", "accuracy")["params"]["gamma"]
+    (test,) = site.results("test")
+    held_out = read_array(site.results("split")[0]["outputs"]["test"])
+    right = (read_array(test["outputs"]["labels"]) == np.load(truth))[held_out != 0]
+    assert test["metrics"]["accuracy"] == pytest.approx(right.mean()) and right.mean() > 0.5
+
+
+def test_svm_esb_dam(site, data):
+    train, target = (data / f"tabular/satimage_{name}.csv" for name in ("train", "test"))
+    site.call("run", "svm-esb-dam", *settings(data=train, target=target, tries=3, folds=3))
+    assert (modules(site, "search", "fit"), modules(site, "classify")) == ({"esb"}, {"dam"})
+    best = winner(site, "search", "accuracy")["params"]
+    train, target = (np.loadtxt(path, delimiter=",", skiprows=1) for path in (train, target))
+    peer = make_pipeline(StandardScaler(), SVC(C=float(best["C"]), gamma=float(best["gamma"])))
+    expected = peer.fit(train[:, :-1], train[:, -1]).predict(target[:, :-1])
+    assert np.mean(read_array(site.results("classify")[0]["outputs"]["labels"]) == expected) > 0.995
+
+
+def test_svm_until(site, data):
+    table = data / "tabular/modis_ndvi_mato_grosso.csv"
+    outcome = site.call("run", "svm-until", *settings(data=table, accuracy=0.999, rounds=1), status=1)
+    assert "accuracy never reached 0.999" in outcome.stderr
+    scores = [row["metrics"]["accuracy"] for row in site.results("search")]
+    assert max(scores[16:]) > max(scores[:16])
+    site.call("run", "svm-until", *settings(data=table, accuracy=max(scores)))
+    assert [row["reused"] for row in site.results("search")] == [True] * len(scores)
+    assert site.results("test")[0]["metrics"]["accuracy"] > 0.8
+
+
+def test_names_work_in_a_moved_prefix_and_for_every_command(project):
+    for folder in ("bin", "libexec", "share"):
+        shutil.copytree(BUILD / folder, project.folder / "a prefix" / folder)
+    project.program = str(project.folder / "a prefix/bin/msaflow")
+    arguments = ["svm-until", *settings(data="t.csv", label="kind", accuracy=0.9, folds=2)]
+    assert "--set data=VALUE" in project.call("check", "svm-until", status=2).stderr
+    assert "did you mean 'svm-until'?" in project.call("run", "svm-untill", status=2).stderr
+
+    def write_table(kind):
+        project.write("t.csv", "x,kind\n" + "".join(f"{x},{kind(x)}\n" for x in range(40)))
+
+    write_table(lambda x: x % 2)
+    (project.folder / "svm-until").mkdir()
+    project.call("check", *arguments)
+    assert [stage["name"] for stage in project.json("plan", *arguments)["stages"]][:2] == ["split", "search"]
+    assert "/a prefix/share/" in project.json("run", *arguments, status=1)["file"]
+    write_table(lambda x: x // 20)
+    assert project.json("resume")["state"] == "done"
+
+    project.write("svm-cm-esb", "stages: {own: {run: 'true'}}")
+    assert project.json("run", "svm-cm-esb")["stages"][0]["name"] == "own"

@@ -1,0 +1,31 @@
+/* Finds workflows by name. */
+#include "workflows/library/library.h"
+
+#include "workflows/model/files.h"
+#include "workflows/model/program.h"
+
+#include <string.h>
+
+#define EXTENSION ".yaml"
+
+char *library_resolve(const char *argument, struct problems *problems)
+{
+    if (strpbrk(argument, "/.") ||
+        (g_file_test(argument, G_FILE_TEST_EXISTS) && !g_file_test(argument, G_FILE_TEST_IS_DIR)))
+        return g_strdup(argument);
+    g_autofree char *prefix = program_path("stage");
+    *g_strrstr(prefix, "/libexec/") = '\0';
+    g_autofree char *folder = path_join(prefix, "share/msaflow/workflows");
+    g_auto(GStrv) names = folder_list(folder, NULL);
+    for (char **name = names; name && *name; name++) {
+        if (g_str_has_suffix(*name, EXTENSION))
+            (*name)[strlen(*name) - strlen(EXTENSION)] = '\0';
+        if (strcmp(*name, argument) == 0)
+            return g_strconcat(folder, "/", argument, EXTENSION, NULL);
+    }
+    g_autofree char *suggestion = words_suggest(argument, (const char *const *)names);
+    problems->file = argument;
+    problems_add(problems, (struct place){0}, "this is neither a file nor a ready-made workflow%s",
+                 suggestion);
+    return NULL;
+}
