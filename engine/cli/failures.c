@@ -51,6 +51,11 @@ static void print_log(const struct listing *listing, const json_t *task, const s
             stderr,
             "  A command starts in its own folder. If it needs %s, add it to `in` and use that variable.\n",
             unlisted);
+    if (g_regex_match_simple(
+            ": (params|sweep|env): unbound variable|\\$\\{[\\w-]+\\.[\\w.-]+\\}.*: bad substitution",
+            log->str, G_REGEX_RAW, 0))
+        fputs("  A command is plain shell. Put the reference under `with` or `in`, and use that variable.\n",
+              stderr);
 }
 
 static void print_task(void *context, json_t *task, const struct attempt *attempt)

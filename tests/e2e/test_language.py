@@ -78,6 +78,12 @@ def test_a_misspelt_metric_of_a_command_fails_with_the_nearest_name(project):
     assert "'scroe'; did you mean 'score'?" in outcome.stderr
 
 
+@pytest.mark.parametrize("word", ["$params.p", '"${params.p}/a"'])
+def test_a_reference_in_a_command_fails_with_what_to_do(project, word):
+    outcome = project.run(f"params: {{p: 1}}\nstages:\n  a:\n    run: echo {word}", status=1)
+    assert "Put the reference under `with`" in outcome.stderr
+
+
 def test_paths_are_relative_to_the_file_but_with_set_to_the_current_folder(project):
     folder = "it's [a] $dir"
     for name in ("d/i.txt", f"{folder}/d/i.txt"):
@@ -231,6 +237,10 @@ STAGE_MISTAKES = [
     ("a: {run: x, in: {i: ^$plain.modle}}", "did you mean 'model'?"),
     ("a: {run: x, in: {i: ^$params.rot}}", "did you mean 'root'?"),
     ("a: {run: x, in: {i: ^absent.las}}", "absent.las: No such file"),
+    ("a: {run: x, in: {i: ^plain.model}}", "starts with $"),
+    ("a: {run: x, in: {i: ^tiles/*.las}}", "{files: PATTERN}"),
+    ("a: {run: x, in: {i: ^tiles\\a.las}}", "separate folders with /"),
+    ("a: {run: x, with: {x: ^$ranked.best}}", "$ranked.best.NAME"),
     ("a: {run: x, in: {i: ^$params.root/a}}", 'write "${params.root}"'),
     ("a: {run: x, in: {i: $^{params.root}/a}}", "put quotes around"),
     ("a: {run: x, with: {x: ^$env.NOT_SET_ANYWHERE}}", "NOT_SET_ANYWHERE is not set"),

@@ -39,7 +39,7 @@ def test_lists_ranges_and_lists_of_maps(project):
     flow = """
         params: {sizes: [1, 2], top: 0.3}
         stages:
-          grid: {run: 'true', sweep: {n: $params.sizes, x: {from: 0.1, to: $params.top, step: 0.1}}}
+          grid: {run: 'true', sweep: {n: "${params.sizes}", x: {from: 0.1, to: $params.top, step: 0.1}}}
           named: {run: 'true', sweep: [{a: 1, b: x}, {b: y, a: 2}]}
     """
     project.run(flow)

@@ -176,6 +176,8 @@ static void resolve_stage_piece(struct reader *reader, struct stage *stage, stru
         piece->index = (size_t)output;
     } else if (strcmp(piece->text, "table") == 0) {
         piece->kind = PIECE_TABLE;
+    } else if (source->metric && !piece->best && strcmp(piece->text, "best") == 0) {
+        problems_add(reader->problems, place, "say what of the winner is meant: $%s.best.NAME", source->name);
     } else {
         check_scalar(reader, stage, source, piece, place, wants_file);
     }

@@ -132,6 +132,20 @@ static void drop_empty_entries(const struct declaration *declaration, struct ent
     entries->count = kept;
 }
 
+/* What a path that leads nowhere was probably meant to be. */
+static const char *path_advice(const struct reader *reader, const char *text)
+{
+    g_autofree char *start = g_strndup(text, strcspn(text, "."));
+    const struct draft *named = g_hash_table_lookup(reader->drafts, start);
+    if (named && text[strlen(start)] && stage_output(&named->stage, strrchr(text, '.') + 1) >= 0)
+        return "; a reference to a stage starts with $";
+    if (*text == '~')
+        return "; write ${env.HOME} for ~";
+    if (strpbrk(text, "*?"))
+        return "; give the folder, or sweep over {files: PATTERN}";
+    return strchr(text, '\\') ? "; separate folders with /" : "";
+}
+
 static void check_input_file(struct checker *checker, const struct entry *entry)
 {
     const struct piece *first = entry->value.pieces;
@@ -153,7 +167,7 @@ static void check_input_file(struct checker *checker, const struct entry *entry)
             problems_add(checker->problems, entry->place, "the input '%s' is empty", entry->name);
         else if (checker->files_are_needed && access(path, R_OK) != 0)
             problems_add(checker->problems, entry->value.place, "cannot read the input %s: %s%s", path,
-                         g_strerror(errno), *text == '~' ? "; write ${env.HOME} for ~" : "");
+                         g_strerror(errno), path_advice(checker->reader, text));
     }
 }
 

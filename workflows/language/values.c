@@ -229,11 +229,20 @@ const char *value_read_constant(struct reader *reader, const struct node *node, 
     return value_constant(&value);
 }
 
+/* The param, if the whole text is a reference to one. */
+static const struct param *lone_param(const struct reader *reader, const char *text)
+{
+    bool braced = text && g_str_has_prefix(text, "${params.") && g_str_has_suffix(text, "}");
+    if (!braced && (!text || !g_str_has_prefix(text, "$params.")))
+        return NULL;
+    const char *start = strchr(text, '.') + 1;
+    g_autofree char *name = g_strndup(start, strlen(start) - braced);
+    return g_hash_table_lookup(reader->params, name);
+}
+
 struct value *values_read(struct reader *reader, const struct node *node, const char *what, size_t *count)
 {
-    const struct param *param = node->text && g_str_has_prefix(node->text, "$params.")
-                                    ? g_hash_table_lookup(reader->params, node->text + strlen("$params."))
-                                    : NULL;
+    const struct param *param = lone_param(reader, node->text);
     bool listed = param && param->node->kind == NODE_LIST;
     size_t bytes = 0;
     for (size_t i = 0; listed && i < param->count; i++)
