@@ -154,6 +154,14 @@ static inline bool task_is_untroubled(const struct task *task)
     return !task->expiries && !task->suspicions;
 }
 
+/* The key that names its checkpoint folder: its own, or under `halving` that of its first round. */
+static inline struct digest task_checkpoint_key(const struct task *task)
+{
+    while (task->forerunner)
+        task = &task->family->tasks[task->forerunner - 1];
+    return task->key;
+}
+
 /* The members that a task with these swept values refers to: all of them, whatever their state. */
 struct members bond_all(const struct bond *bond, const char *const *values);
 
@@ -167,5 +175,6 @@ void task_clear_result(struct task *task);
 /* Absolute. */
 char *task_output_path(const struct graph *graph, const struct task *task, size_t output);
 
-/* A swept value as people and keys see it: a file's name is free of where the project and its runs are. */
+/* A swept value as people and keys see it: a file's name is free of where the project and its runs are.
+ */
 const char *graph_label(const struct graph *graph, const struct axis *axis, const char *value);

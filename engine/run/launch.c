@@ -31,7 +31,7 @@ static struct attempt *make_attempt(struct engine *engine, const struct task *ta
         attempt->cores += reservation->holds[i].cores;
         attempt->ranks += reservation->holds[i].ranks;
     }
-    attempt->checkpoint = store_checkpoint(binding->key);
+    attempt->checkpoint = store_checkpoint(task_checkpoint_key(task));
     for (guint i = 0; i < binding->inputs->len; i++)
         artifacts_add(attempt->inputs, &g_array_index(binding->inputs, struct artifact, i));
     for (const struct output *output = stage->outputs; output < stage->outputs + stage->output_count;

@@ -7,12 +7,17 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The task's own process copies, so that a large checkpoint holds up no other slot. What a failed attempt
- * left is newer and stays, unless the mark shows that its copy was cut short. */
-static const char copy_script[] =
-    "mark=$2/.msaflow-copying; if [[ -e $mark || ! $(ls -A \"$2\") ]]; then touch \"$mark\" &&"
-    " cp -RPf --preserve=timestamps --reflink=auto \"$1/.\" \"$2\" && chmod -R u+w \"$2\" &&"
-    " find \"$2\" -type f -exec sync {} + && rm \"$mark\" || exit; fi; exec \"${@:3}\"";
+/* Beside a checkpoint folder: the key of the round whose state it holds. */
+#define OWNER_SUFFIX ".round"
+
+/* The task's own process copies, so that a large checkpoint holds up no other slot. All rounds of a member
+ * use one folder, as programs store its path. What a failed attempt of this very round left there stays. */
+static const char fill_script[] =
+    "(set -e; key=$1 from=$2 to=$3 owner=$3" OWNER_SUFFIX
+    "; if [[ -f $owner && $(<\"$owner\") == $key && $(ls -A \"$to\") ]]; then exit; fi;"
+    " rm -f \"$owner\"; find \"$to\" -mindepth 1 -delete; if [[ $from ]]; then"
+    " cp -RP --preserve=timestamps --reflink=auto \"$from/.\" \"$to\"; chmod -R u+w \"$to\";"
+    " find \"$to\" -type f -exec sync {} +; fi; echo \"$key\" >\"$owner\"); (($? == 0)) && exec \"${@:4}\"";
 
 static const struct artifact *find_checkpoint(const GArray *artifacts)
 {
@@ -26,13 +31,30 @@ void handover_receive(struct process *process, const char *workdir)
 {
     const struct attempt *attempt = process->launch->attempts->pdata[0];
     const struct artifact *earlier = find_checkpoint(attempt->inputs);
-    if (!earlier)
+    if (!find_checkpoint(attempt->outputs))
         return;
-    g_autofree char *from = path_absolute(workdir, earlier->path),
+    g_autofree char *from = earlier ? path_absolute(workdir, earlier->path) : g_strdup(""),
                     *to = path_join(workdir, attempt->checkpoint);
-    const char *const words[] = {"/usr/bin/env", "bash", "--norc", "-c", copy_script, "msaflow", from, to};
+    struct digest_text key = digest_text(attempt->key);
+    const char *const words[] = {"/usr/bin/env", "bash",   "--norc", "-c", fill_script,
+                                 "msaflow",      key.text, from,     to};
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         g_ptr_array_insert(process->launch->command, (int)i, g_strdup(words[i]));
+}
+
+/* A link such as latest -> $MSAFLOW_CHECKPOINT/epoch-3 has to move with the folder. `up` leads to its top. */
+static void make_links_relative(const char *top, const char *folder, const char *up)
+{
+    g_auto(GStrv) names = folder_list(folder, NULL);
+    for (char **name = names; name && *name; name++) {
+        g_autofree char *path = path_join(folder, *name), *target = g_file_read_link(path, NULL);
+        const char *below = target ? path_below(target, top) : NULL;
+        g_autofree char *relative = g_strconcat(up, below ? below : "../", NULL);
+        if (below && unlink(path) == 0)
+            link_make(relative, path, NULL);
+        else if (!target && g_file_test(path, G_FILE_TEST_IS_DIR))
+            make_links_relative(top, path, relative);
+    }
 }
 
 /* Without the folder, which the slot's next task may have taken over for being empty, the output stays empty.
@@ -41,10 +63,15 @@ void handover_leave(struct process *process, const char *workdir)
 {
     const struct attempt *attempt = process->launch->attempts->pdata[0];
     const struct artifact *output = find_checkpoint(attempt->outputs);
-    if (!output || process->checkpoint < 0 || attempt->outcome != OUTCOME_RUNNING)
+    if (!output || attempt->outcome != OUTCOME_RUNNING)
         return;
     g_autofree char *from = path_join(workdir, attempt->checkpoint),
+                    *owner = g_strconcat(from, OWNER_SUFFIX, NULL),
                     *to = g_strjoin("/", workdir, attempt->folder, output->path, NULL);
+    unlink(owner);
+    if (process->checkpoint < 0)
+        return;
+    make_links_relative(from, from, "");
     g_autoptr(GError) error = NULL;
     if (rename(from, to) != 0) {
         error_set_from_errno(&error, from, "keep it for the next round");

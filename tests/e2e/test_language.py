@@ -109,7 +109,7 @@ def test_paths_are_relative_to_the_file_but_with_set_to_the_current_folder(proje
     assert "give absolute paths" in project.call("check", flow, "--set", "other=d/i.txt", status=2).stderr
 
 
-@pytest.fixture(params=["local", "mpi"])
+@pytest.fixture(params=["local", "mpi", "slurm"])
 def anywhere(request, traced):
     if request.param == "slurm":
         return request.getfixturevalue("on_slurm")

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", "slurm"])
 def site(request, traced):
     """A project on the modules cm, esb and dam."""
     if request.param == "slurm":

@@ -249,6 +249,37 @@ def test_a_failed_round_keeps_its_own_progress(traced):
     assert "no member of the last round has a finite value" in outcome.stderr
 
 
+def test_a_failed_round_leaves_nothing_to_another(traced):
+    traced.release("break-1.6")
+    traced.run(halving(), status=1)
+    assert traced.executed(halving(last=5)) == ["1.5"]
+    assert traced.output("winner").read_text().split() == epochs(1, 5)
+    traced.run(halving(), status=1)
+    shutil.rmtree(traced.output("s", "MSAFLOW_CHECKPOINT", 2))
+    assert traced.executed(halving(last=5)) == ["1.1"]
+
+
+def test_paths_and_links_in_a_checkpoint_hold_in_the_next_round(traced):
+    command = """
+        c=$MSAFLOW_CHECKPOINT
+        if ((epochs == 1)); then [ -z "$(ls -A $c)" ]; mkdir $c/d; else cat $c/d/latest $(<$c/path) > $o; fi
+        echo $epochs > $c/$epochs; ln -sf $c/$epochs $c/d/latest; echo $c/$epochs > $c/path
+        touch $o; echo '{"m": 1}' > $MSAFLOW_METRICS
+    """
+    traced.run(halving(run=command))
+    assert traced.output("winner").read_text() == "4\n4\n"
+    assert (traced.output("s", "MSAFLOW_CHECKPOINT") / "d/latest").read_text() == "1\n"
+
+
+def test_all_ranks_of_a_round_find_the_checkpoint(on_slurm):
+    command = """
+        echo $epochs >> $MSAFLOW_CHECKPOINT/$RANK
+        ((RANK == 0)) && echo '{"m": 1}' > $MSAFLOW_METRICS || cp $MSAFLOW_CHECKPOINT/1 $o
+    """
+    on_slurm.run(halving(run=command, sweep={"x": [1, 2]}, resources={"nodes": 2}, module="cm"))
+    assert on_slurm.output("winner").read_text() == "1\n8\n"
+
+
 def test_halving_ranks_means_within_each_group_of_a_sample(traced):
     search = scored("sign * (x + 100 * seed * (x % 2))", "x", "sign", "seed", "share") | {
         "sweep": {"sign": [1, -1], "x": span(1, 1000), "seed": [-1, 1]},

@@ -40,6 +40,10 @@ struct value value_read(struct reader *reader, const struct node *node, const ch
 /* A value that may refer to $params and $env alone, or NULL. */
 const char *value_read_constant(struct reader *reader, const struct node *node, const char *what);
 
+/* Such a value under this key, as a whole number. */
+int value_read_count(struct reader *reader, const struct node *map, const char *key, int least, int most,
+                     int fallback);
+
 /* A YAML list, a param that is one, or a single value. */
 struct value *values_read(struct reader *reader, const struct node *node, const char *what, size_t *count);
 

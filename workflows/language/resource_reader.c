@@ -9,9 +9,7 @@
 
 int stage_read_count(struct reader *reader, const struct node *map, const char *key, int least)
 {
-    const struct node *node = node_get(map, key);
-    return text_count(reader->problems, node, value_read_constant(reader, node, key), key, least, MAX_COUNT,
-                      0);
+    return value_read_count(reader, map, key, least, MAX_COUNT, 0);
 }
 
 /* Overrides those that the map has. */

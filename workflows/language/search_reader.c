@@ -9,14 +9,6 @@
 #define MAX_ROUNDS 100
 #define MAX_FACTOR 100
 
-static int read_count(struct reader *reader, const struct node *map, const char *key, int least, int most,
-                      int fallback)
-{
-    const struct node *node = node_get(map, key);
-    return text_count(reader->problems, node, value_read_constant(reader, node, key), key, least, most,
-                      fallback);
-}
-
 /* NAN if it is absent or wrong. */
 static double read_number(struct reader *reader, const struct node *map, const char *key)
 {
@@ -57,7 +49,7 @@ static void read_halving(struct reader *reader, struct stage *stage, const struc
 {
     const struct node *name = node_get(map, "halving");
     double from = read_number(reader, map, "from"), to = read_number(reader, map, "to");
-    int factor = read_count(reader, map, "factor", 2, MAX_FACTOR, 2);
+    int factor = value_read_count(reader, map, "factor", 2, MAX_FACTOR, 2);
     if (!node_text(reader->problems, name, "halving") ||
         !node_is_name(reader->problems, name, "a swept value"))
         return;
@@ -97,9 +89,9 @@ void search_read(struct reader *reader, struct draft *draft)
     if ((map != node && !node->empty) || !check_keys(reader, map, node->place))
         return;
     draft->stage.search =
-        (struct search_settings){.random = read_count(reader, map, "random", 1, WORKFLOW_MAX_TASKS, 0),
-                                 .seed = read_count(reader, map, "seed", 0, INT_MAX, 0),
-                                 .rounds = read_count(reader, map, "refine", 1, MAX_ROUNDS, 0),
+        (struct search_settings){.random = value_read_count(reader, map, "random", 1, WORKFLOW_MAX_TASKS, 0),
+                                 .seed = value_read_count(reader, map, "seed", 0, INT_MAX, 0),
+                                 .rounds = value_read_count(reader, map, "refine", 1, MAX_ROUNDS, 0),
                                  .until = read_number(reader, map, "until")};
     if (node_get(map, "halving"))
         read_halving(reader, &draft->stage, map);

@@ -229,6 +229,14 @@ const char *value_read_constant(struct reader *reader, const struct node *node, 
     return value_constant(&value);
 }
 
+int value_read_count(struct reader *reader, const struct node *map, const char *key, int least, int most,
+                     int fallback)
+{
+    const struct node *node = node_get(map, key);
+    return text_count(reader->problems, node, value_read_constant(reader, node, key), key, least, most,
+                      fallback);
+}
+
 /* The param, if the whole text is a reference to one. */
 static const struct param *lone_param(const struct reader *reader, const char *text)
 {

@@ -13,9 +13,7 @@ char *library_resolve(const char *argument, struct problems *problems)
     if (strpbrk(argument, "/.") ||
         (g_file_test(argument, G_FILE_TEST_EXISTS) && !g_file_test(argument, G_FILE_TEST_IS_DIR)))
         return g_strdup(argument);
-    g_autofree char *prefix = program_path("stage");
-    *g_strrstr(prefix, "/libexec/") = '\0';
-    g_autofree char *folder = path_join(prefix, "share/msaflow/workflows");
+    g_autofree char *prefix = program_prefix(), *folder = path_join(prefix, "share/msaflow/workflows");
     g_auto(GStrv) names = folder_list(folder, NULL);
     for (char **name = names; name && *name; name++) {
         if (g_str_has_suffix(*name, EXTENSION))
