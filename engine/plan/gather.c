@@ -73,7 +73,7 @@ GString *gather_table(const struct graph *graph, const struct family *family, co
         const struct task *task = &family->tasks[members ? members[i] : i];
         for (size_t j = 0; j < stage->axis_count; j++)
             cell_append(table, graph_label(graph, &stage->axes[j], task_values(task)[j]), ',');
-        cell_append(table, task_state_names[task->state], ',');
+        cell_append(table, task_state_names[task->state == TASK_READY ? TASK_WAITING : task->state], ',');
         json_auto_t *metrics = task_metrics(task);
         json_object_foreach (columns, name, unused) {
             g_string_truncate(cell, 0);

@@ -175,6 +175,5 @@ void task_clear_result(struct task *task);
 /* Absolute. */
 char *task_output_path(const struct graph *graph, const struct task *task, size_t output);
 
-/* A swept value as people and keys see it: a file's name is free of where the project and its runs are.
- */
+/* A swept value as people and keys see it: a file's name is free of where the project and its runs are. */
 const char *graph_label(const struct graph *graph, const struct axis *axis, const char *value);

@@ -270,10 +270,11 @@ static void submit(struct slurm *slurm, struct slurm_job *job)
 {
     const char *account = slurm->base.settings.site->account;
     g_autofree char *option = account ? g_strconcat("--account=", account, NULL) : NULL;
+    g_autofree char *output = slurm_output_option(job->folder);
     job->phase = JOB_UNSURE;
     job_save(slurm, job);
     /* The account again, since SBATCH_ACCOUNT overrides a script. */
-    slurm->call = call_start((const char *[]){"sbatch", "--parsable", option ? option : JOB_SCRIPT,
+    slurm->call = call_start((const char *[]){"sbatch", "--parsable", output, option ? option : JOB_SCRIPT,
                                               option ? JOB_SCRIPT : NULL, NULL},
                              NULL, job->folder);
     slurm->take = take_submission;

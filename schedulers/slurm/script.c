@@ -75,11 +75,22 @@ static void append_step(GString *script, const struct allocation *allocation, si
     g_string_append(script, " &\n");
 }
 
+/* Slurm reads the whole path as a pattern. With a backslash in it, it expands nothing but drops single ones.
+ */
+char *slurm_output_option(const char *folder)
+{
+    char special = strchr(folder, '\\') ? '\\' : '%';
+    GString *option = g_string_new("--output=");
+    for (; *folder; folder++)
+        g_string_append_c(*folder == special ? g_string_append_c(option, special) : option, *folder);
+    return g_string_free(g_string_append(option, "/" JOB_OUTPUT), FALSE);
+}
+
 char *slurm_script(const struct site *site, const struct allocation *allocation, const char *folder)
 {
     GString *script = g_string_new("#!/bin/sh\n");
     for (size_t i = 0; !allocation->resident && i < allocation->count; i++) {
-        g_string_append(script, i ? "#SBATCH hetjob\n" : "#SBATCH --output=" JOB_OUTPUT " --export=ALL\n");
+        g_string_append(script, i ? "#SBATCH hetjob\n" : "#SBATCH --export=ALL\n");
         append_request(script, site, allocation, &allocation->components[i]);
     }
     g_autofree char *quoted = g_shell_quote(folder);

@@ -24,5 +24,8 @@ bool slurm_survey(struct site *site, bool needed, GString *notes, GError **error
 /* The job's script, for files in that folder. The caller frees it. */
 char *slurm_script(const struct site *site, const struct allocation *allocation, const char *folder);
 
+/* For sbatch: sends the job's messages to JOB_OUTPUT in its folder. The caller frees it. */
+char *slurm_output_option(const char *folder);
+
 /* Cancels the jobs whose folders are in this one, and returns once they have left the queue. */
 bool slurm_cancel_all(const char *folder, GError **error);

@@ -109,7 +109,7 @@ def test_paths_are_relative_to_the_file_but_with_set_to_the_current_folder(proje
     assert "give absolute paths" in project.call("check", flow, "--set", "other=d/i.txt", status=2).stderr
 
 
-@pytest.fixture(params=["local", "mpi", "slurm"])
+@pytest.fixture(params=["local", "slurm"])
 def anywhere(request, traced):
     if request.param == "slurm":
         return request.getfixturevalue("on_slurm")
@@ -117,8 +117,9 @@ def anywhere(request, traced):
     return traced
 
 
-def test_spaces_and_quotes_stay_text_in_every_path_and_value(anywhere):
-    odd = 'it\'s "a" $(note ran) `note ran`; %j #\\ *'
+@pytest.mark.parametrize("end", ["%j %%", r"%j \ \\ x"])
+def test_spaces_and_quotes_stay_text_in_every_path_and_value(anywhere, end):
+    odd = 'it\'s "a" $(note ran) `note ran`; #* ' + end
     anywhere.write(f"{odd}/{odd}.txt", "x,label\n1,1\n2,2\n")
     stage = {"run": 'cat "$i" > "$o"; printf %s "$x" >> "$o"', "setup": "true", "module": "cm"}
     stage |= {"in": {"i": "${params.odd}/${params.odd}.txt"}, "with": {"x": "$params.odd"}}

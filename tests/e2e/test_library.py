@@ -18,6 +18,7 @@ def site(request, traced):
     """A project on the modules cm, esb and dam."""
     if request.param == "slurm":
         return request.getfixturevalue("on_slurm")
+    traced.scheduler = "local"
     traced.use_site("local", **{name: {"cores": 1, "memory": "2G"} for name in ("cm", "esb", "dam")})
     return traced
 
@@ -60,7 +61,9 @@ def test_dbscan_search(site, data):
         assert np.array_equal(read_array(best["outputs"]["labels"]), labels)
         return labels
 
-    assert len(site.results("grid")) > 8 and len(modules(site, "grid")) > 1
+    assert len(site.results("grid")) > 8
+    # Tasks this short may all end before Slurm has started a second job.
+    assert site.scheduler == "slurm" or modules(site, "grid") == {"cm", "esb", "dam"}
     kept = cloud.xyz[checked_labels("grid", cloud.xyz) >= 0]
     assert np.array_equal(read_array(site.results("part")[0]["outputs"]["data"], "data"), kept)
     checked_labels("detail", kept)

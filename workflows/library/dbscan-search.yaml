@@ -5,7 +5,8 @@
 name: dbscan-search
 params:
   cloud:
-  truth: ""                          # true classes, if the cloud does not hold them
+  truth: ""                          # true classes, in a file of their own,
+  label: ""                          # or in this attribute of the cloud, such as classification
   metric: dbcv                       # or ari, which needs true classes
   eps_from: 0.5                      # in the cloud's units, usually metres
   eps_to: 4
@@ -17,7 +18,7 @@ stages:
   grid:                              # a coarse grid, and a second round around its best
     uses: cluster
     in: {data: $params.cloud, labels: $params.truth}
-    with: {method: dbscan}
+    with: {method: dbscan, label: $params.label}
     sweep:
       eps: {from: $params.eps_from, to: $params.eps_to, factor: 2}
       min_points: $params.min_points
