@@ -51,8 +51,8 @@ FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 
-.PHONY: all unit-tests prerequisites demo test test-hosts lint bench clean
 .PHONY: fuzzers fuzz-objects fuzz
+.PHONY: all unit-tests prerequisites demo demo-slurm test test-hosts lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(PROGRAMS) $(LIBRARY)
@@ -121,6 +121,12 @@ demo:
 	@$(NEEDS) install build
 	+@$(MAKE_QUIETLY) all
 	@examples/demo/run.sh $(BUILD)/bin/msaflow $(BUILD)/demo
+
+demo-slurm:
+	@$(NEEDS) install build slurm
+	@$(UNPACK_SLURM)
+	+@$(MAKE_QUIETLY) all
+	@tests/tools/slurm-testbed.sh run examples/demo/run.sh $(BUILD)/bin/msaflow $(BUILD)/demo-slurm examples/demo/slurm.yaml
 
 test: RUNNABLE = $$($(PKG_CONFIG) --exists check && echo $(UNIT_TESTS))
 test:

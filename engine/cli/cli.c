@@ -9,9 +9,9 @@
 #define DEFAULT_WORKDIR "msaflow-work"
 
 static const struct command *const commands[] = {
-    &command_check,  &command_plan,    &command_run,     &command_submit,  &command_wait,
-    &command_cancel, &command_resume,  &command_status,  &command_results, &command_logs,
-    &command_runs,   &command_inspect, &command_lineage, &command_verify,  &command_gc};
+    &command_check,   &command_plan,   &command_run,     &command_submit, &command_wait,  &command_cancel,
+    &command_resume,  &command_status, &command_results, &command_logs,   &command_runs,  &command_inspect,
+    &command_lineage, &command_verify, &command_gc,      &command_site,   &command_doctor};
 
 static struct options options;
 
@@ -36,6 +36,7 @@ static const GOptionEntry entries[] = {
     {"yes", 0, 0, G_OPTION_ARG_NONE, &options.yes, "Remove the files (default: only say what would go)",
      NULL},
     {"scripts", 0, 0, G_OPTION_ARG_NONE, &options.scripts, "Show the scripts of the jobs too", NULL},
+    {"wait", 0, 0, G_OPTION_ARG_FILENAME, &options.wait, "How long the jobs may take (default: 10m)", "TIME"},
     {"json", 0, 0, G_OPTION_ARG_NONE, &options.json, "Print the result as JSON", NULL},
 };
 
@@ -59,7 +60,7 @@ static const struct command *find_command(const char *name, GError **error)
         if (strcmp(names[i] = commands[i]->name, name) == 0)
             return commands[i];
     g_autofree char *suggestion = words_suggest(name, names);
-    if (g_strv_contains(WORDS("report", "archive", "site", "doctor"), name))
+    if (g_strv_contains(WORDS("report", "archive"), name))
         (void)error_invalid(error, "the command '%s' " NOT_AVAILABLE, name);
     else
         (void)error_invalid(error, "unknown command '%s'%s", name, suggestion);

@@ -9,7 +9,7 @@ struct options {
     const char *argument; /* the command's one, or NULL */
     char **assignments, **forced;
     char *site, *workdir, *run, *label;
-    char *keep;
+    char *keep, *wait;
     gboolean json, yes, scripts;
 };
 
@@ -23,6 +23,7 @@ enum option_set {
     TAKES_KEEP = 1 << 6,
     TAKES_YES = 1 << 7,
     TAKES_SCRIPTS = 1 << 8,
+    TAKES_WAIT = 1 << 9,
 };
 
 struct command {
@@ -39,5 +40,6 @@ extern const struct command command_check, command_plan, command_run, command_su
     command_inspect;
 
 extern const struct command command_lineage, command_verify, command_gc;
+extern const struct command command_site, command_doctor;
 
 bool cli_main(int argc, char **argv, GError **error);

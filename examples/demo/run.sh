@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# run.sh MSAFLOW WORKDIR: plans and runs the demo, and shows what came out. `make demo` calls it.
+# run.sh MSAFLOW WORKDIR [SITE]: plans and runs the demo, and shows what came out. `make demo` calls it.
 set -euo pipefail
 
 msaflow=$1
 here=$(dirname "$0")
-export MSAFLOW_SITE=$here/site.yaml MSAFLOW_WORKDIR=$2
+export MSAFLOW_SITE=${3:-$here/site.yaml} MSAFLOW_WORKDIR=$2
 
 show() {
     printf '\n$ %s %s\n' "$msaflow" "$*"

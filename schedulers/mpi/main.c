@@ -185,8 +185,25 @@ static void say_goodbye(struct carrier *carrier)
     }
 }
 
+/* An ordinary MPI program. Ranks that their launcher has not joined would each run alone, without a word. */
+static int check_world(const char *expected)
+{
+    int one = 1, size;
+    MPI_Init(NULL, NULL);
+    MPI_Allreduce(&one, &size, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Finalize();
+    if (size == strtol(expected, NULL, 10))
+        return 0;
+    fprintf(stderr, "MPI_COMM_WORLD holds %d of the %s ranks.\n", size, expected);
+    return ERROR_FAILED;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[1], "--world") == 0)
+        return check_world(argv[2]);
+    if (argc > 1 && *argv[1] == '-')
+        return puts("Usage: msaflow-mpi HOST..., or --world SIZE. It is started by msaflow.") < 0;
     /* Open MPI's daemon must not inherit the socket, or the engine would miss our end. */
     struct channel *engine = argc > 1 ? channel_new(dup(STDIN_FILENO)) : NULL;
     if (engine && !freopen("/dev/null", "r", stdin))

@@ -55,7 +55,7 @@ static void add_words(GPtrArray *command, const char *words)
 /* One program for each component, with a host for each rank. */
 static void add_srun(GPtrArray *command, const struct world *world)
 {
-    add_words(command, "srun");
+    add_words(command, "srun --quiet");
     for (guint i = 0; i < world->squads->len;) {
         const struct squad *first = squad_at(world, i);
         g_autoptr(GString) hosts = g_string_new(NULL);

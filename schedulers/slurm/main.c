@@ -228,6 +228,8 @@ int main(int argc, char **argv)
     }
     /* Slurm signals the workers too, and we stay until they have recorded that. */
     termination_defer();
+    /* It names the job's first node on all of them, and a shell sets it only if it is missing. */
+    g_unsetenv("HOSTNAME");
     g_autofree char *inbox = g_strdup_printf(
         JOB_LIVE "/" JOB_INBOX, (int)g_ascii_strtoll(argv[1], NULL, 10), number_in("SLURM_STEP_NUM_NODES"),
         number_in("SLURM_CPUS_ON_NODE"), number_in("SLURM_GPUS_ON_NODE"), host);

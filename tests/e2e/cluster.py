@@ -168,3 +168,6 @@ class Cluster:
             for name, when, job, *words in lines
             if command in (None, name)
         ]
+
+    def submissions(self):
+        return [call for call in self.calls("sbatch") if "--test-only" not in call.arguments]

@@ -217,3 +217,12 @@ def image(tmp_path_factory):
         if done.returncode:
             pytest.skip(f"Apptainer cannot {arguments[0]} here: {done.stderr.strip()}")
     return image
+
+
+@pytest.fixture(scope="session")
+def allreduce(tmp_path_factory):
+    """The program of allreduce.c."""
+    program = tmp_path_factory.mktemp("allreduce") / "allreduce"
+    source = Path(__file__).with_name("allreduce.c")
+    subprocess.run([os.environ.get("MPICC", "mpicc"), source, "-o", program], check=True)
+    return program

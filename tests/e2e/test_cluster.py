@@ -29,6 +29,10 @@ def test_a_heterogeneous_job_is_logged(on_slurm, slurm):
     ]
 
 
+def test_nodes_have_their_gpus(slurm):
+    assert slurm.call("sinfo", "-h", "-pesb", "-o%G") == "gpu:1\n"
+
+
 def test_a_lost_node_ends_its_job(on_slurm, slurm):
     slurm.fill("esb")
     slurm.node_down("esb2")

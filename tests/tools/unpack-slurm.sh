@@ -6,11 +6,11 @@ set -euo pipefail
 
 packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge libmunge2)
 folder=$(realpath -m -- "$1")
-[[ ! -d $folder/bin ]] || exit 0
+[[ ! $folder/bin -nt $0 ]] || exit 0
 type -P apt-get >/dev/null || exit
 
 echo "To be unpacked into $1, not installed: ${packages[*]}" >&2
-rm -rf "$folder"/{archives,root,commands}
+rm -rf "$folder"/{archives,root,commands,bin}
 mkdir -p "$folder"/{archives,commands}
 cd "$folder/archives"
 # The download fails if the package lists are absent or out of date.
@@ -23,8 +23,12 @@ cd "$folder"
 plugins=$(echo root/usr/lib/*/slurm-wlm)
 ln -sfn "$plugins" plugins
 ln -sfn "${plugins%/*}" lib
+# The daemons tell from their own names what they are.
+for program in root/usr/sbin/*-wlm; do
+    [[ ! -e $program ]] || mv "$program" "${program%-wlm}"
+done
 for program in root/usr/{bin,sbin}/*; do
-    command=commands/$(basename "$program" -wlm)
+    command=commands/${program##*/}
     cat >"$command" <<SCRIPT
 #!/bin/sh
 here=\${0%/bin/*}
