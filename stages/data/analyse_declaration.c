@@ -27,9 +27,10 @@ static const struct parameter parameters[] = {
 };
 
 static const char *const metrics[] = {
-    "kind",      "format", "complete",   "rows",         "columns",      "height",      "width",
-    "invalid",   "min",    "max",        "classes",      "column_names", "class_names", "crs",
-    "transform", "label",  "attributes", "text_columns", "reader_bytes", "density",     NULL};
+    "kind",           "format", "complete",   "rows",         "columns",      "height",      "width",
+    "invalid",        "min",    "max",        "classes",      "column_names", "class_names", "crs",
+    "transform",      "label",  "attributes", "text_columns", "reader_bytes", "density",     "picked_nearest",
+    "picked_classes", NULL};
 
 /* It runs before anything is known of its input, which it streams. */
 static void estimate_analyse(G_GNUC_UNUSED const struct settings *settings,
@@ -43,7 +44,7 @@ static void estimate_analyse(G_GNUC_UNUSED const struct settings *settings,
 
 const struct declaration analyse_declaration = {
     .name = "analyse",
-    .version = 2,
+    .version = 3,
     .help = "Finds a dataset's shape, extent, classes and density.",
     .inputs = inputs,
     .outputs = outputs,

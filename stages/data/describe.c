@@ -72,6 +72,11 @@ static bool describe_values(struct dataset *dataset, json_t *analysis, GError **
     set_numbers(density, "radius", survey->density.radius, survey->density.scales);
     set_numbers(density, "neighbours", survey->density.neighbours, survey->density.scales);
     json_object_set_new(analysis, "density", density);
+    json_t *nearest = json_array();
+    for (int64_t i = 0; i < MIN(header->rows, PROFILE_PICKS); i++)
+        json_array_append_new(nearest,
+                              survey->nearest[i] < 0 ? json_null() : json_integer(survey->nearest[i]));
+    json_object_set_new(analysis, "picked_nearest", nearest);
     return true;
 }
 
@@ -80,11 +85,20 @@ static bool describe_classes(struct dataset *dataset, json_t *analysis, GError *
     int64_t rows = dataset_header(dataset)->rows;
     scoped(census) *census = census_new();
     g_autofree int32_t *labels = g_new(int32_t, LABEL_BATCH);
+    int64_t picks = MIN(rows, PROFILE_PICKS), pick = 0;
+    g_autofree int64_t *picked = survey_pick(rows, picks);
+    json_t *picked_classes = json_array();
+    json_object_set_new(analysis, "picked_classes", picked_classes);
     for (int64_t first = 0; first < rows; first += LABEL_BATCH) {
         int64_t count = MIN(LABEL_BATCH, rows - first);
         if (!dataset_read_labels(dataset, first, count, labels, error))
             return false;
         census_add(census, labels, count);
+        for (; pick < picks && picked[pick] < first + count; pick++) {
+            int32_t label = labels[picked[pick] - first];
+            json_array_append_new(picked_classes,
+                                  label == DATASET_UNLABELLED ? json_null() : json_integer(label));
+        }
     }
     g_autofree struct class_count *classes = census_sorted(census);
     for (int64_t i = 0; i < census->count; i++) {

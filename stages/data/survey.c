@@ -4,6 +4,7 @@
 
 #include "stages/compute/random.h"
 #include "stages/data/density.h"
+#include "stages/data/nearest.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,14 +12,21 @@
 
 #define LANES 48 /* narrow rows are compared several at a time, for the vector units */
 
+#define NEAREST_COLUMNS 512
+
+struct sample {
+    int64_t picks;
+    int64_t step, columns; /* it takes every step-th column, and so has this many */
+    int64_t *picked;       /* the rows, rising */
+    double *values;
+    bool *valid;
+};
+
 struct pass {
     struct dataset *dataset;
     int64_t rows, columns, batch;
     int64_t span; /* whole rows, of at least LANES values */
-    int64_t picks;
-    int64_t *picked; /* the rows to sample, rising */
-    double *sample;
-    bool *sampled; /* false where the picked row was invalid */
+    struct sample for_density, for_nearest;
 };
 
 static int by_value(const void *a, const void *b)
@@ -28,7 +36,7 @@ static int by_value(const void *a, const void *b)
 
 /* Floyd's way to draw without repeats. Evenly spread picks would miss the near pairs of a file in scan order.
  */
-static int64_t *pick_rows(int64_t rows, int64_t picks)
+int64_t *survey_pick(int64_t rows, int64_t picks)
 {
     int64_t *picked = g_new(int64_t, (size_t)picks);
     g_autoptr(GHashTable) drawn = g_hash_table_new(g_int64_hash, g_int64_equal);
@@ -43,14 +51,32 @@ static int64_t *pick_rows(int64_t rows, int64_t picks)
     return picked;
 }
 
-static void take_picks(const struct pass *pass, int64_t first, int64_t count, const double *values,
-                       const bool *valid)
+static struct sample sample_new(int64_t rows, int64_t columns, int64_t picks, int64_t step)
 {
-    for (int64_t i = 0; i < pass->picks && pass->picked[i] < first + count; i++) {
-        int64_t row = pass->picked[i] - first;
-        if (row >= 0 && (pass->sampled[i] = valid[row]))
-            memcpy(pass->sample + i * pass->columns, values + row * pass->columns,
-                   (size_t)pass->columns * sizeof *values);
+    int64_t taken = (columns + step - 1) / step;
+    return (struct sample){picks,
+                           step,
+                           taken,
+                           survey_pick(rows, picks),
+                           g_new(double, (size_t)(picks * taken)),
+                           g_new(bool, (size_t)picks)};
+}
+
+static void sample_clear(struct sample *sample)
+{
+    g_free(sample->picked);
+    g_free(sample->values);
+    g_free(sample->valid);
+}
+
+static void take_picks(const struct sample *sample, int64_t first, int64_t count, int64_t columns,
+                       const double *values, const bool *valid)
+{
+    for (int64_t i = 0; i < sample->picks && sample->picked[i] < first + count; i++) {
+        int64_t row = sample->picked[i] - first;
+        if (row >= 0 && (sample->valid[i] = valid[row]))
+            for (int64_t column = 0; column < sample->columns; column++)
+                sample->values[i * sample->columns + column] = values[row * columns + column * sample->step];
     }
 }
 
@@ -104,7 +130,8 @@ static void scan(const struct pass *pass, struct survey *survey, GError **failur
         int64_t count = MIN(pass->batch, pass->rows - first);
         if (error || !dataset_read_doubles(pass->dataset, first, count, values, valid, &error))
             continue;
-        take_picks(pass, first, count, values, valid);
+        take_picks(&pass->for_density, first, count, pass->columns, values, valid);
+        take_picks(&pass->for_nearest, first, count, pass->columns, values, valid);
         add_batch(pass, count, values, valid, own);
     }
 #pragma omp critical(survey)
@@ -120,37 +147,43 @@ static void scan(const struct pass *pass, struct survey *survey, GError **failur
     }
 }
 
+static void study_samples(const struct pass *pass, struct survey *survey)
+{
+    const struct sample *sample = &pass->for_nearest;
+    nearest_find(sample->values, sample->valid, sample->picks, sample->columns, survey->nearest);
+    sample = &pass->for_density;
+    int64_t count = 0, columns = pass->columns;
+    for (int64_t i = 0; i < sample->picks; i++)
+        if (sample->valid[i])
+            memmove(sample->values + count++ * columns, sample->values + i * columns,
+                    (size_t)columns * sizeof(double));
+    if (count > 1)
+        density_estimate(sample->values, count, columns, pass->rows - survey->invalid, &survey->density);
+}
+
 struct survey *survey_take(struct dataset *dataset, GError **error)
 {
     const struct dataset_header *header = dataset_header(dataset);
-    int64_t rows = header->rows, columns = header->columns, picks = density_sample_size(rows, columns);
-    g_autofree int64_t *picked = pick_rows(rows, picks);
-    g_autofree double *sample = g_new(double, (size_t)(picks * columns));
-    g_autofree bool *sampled = g_new(bool, (size_t)picks);
+    int64_t rows = header->rows, columns = header->columns;
     struct pass pass = {.dataset = dataset,
                         .rows = rows,
                         .columns = columns,
                         .batch = dataset_batch_rows(header),
                         .span = (LANES + columns - 1) / columns * columns,
-                        .picks = picks,
-                        .picked = picked,
-                        .sample = sample,
-                        .sampled = sampled};
+                        .for_density = sample_new(rows, columns, density_sample_size(rows, columns), 1),
+                        .for_nearest = sample_new(rows, columns, MIN(rows, PROFILE_PICKS),
+                                                  (columns - 1) / NEAREST_COLUMNS + 1)};
     scoped(survey) *survey = survey_new(columns);
     GError *failure = NULL;
 #pragma omp parallel if (rows > 4 * pass.batch && dataset_allows_threads(dataset))
     scan(&pass, survey, &failure);
-    if (failure) {
+    if (failure)
         g_propagate_error(error, failure);
-        return NULL;
-    }
-    int64_t count = 0;
-    for (int64_t i = 0; i < picks; i++)
-        if (sampled[i])
-            memmove(sample + count++ * columns, sample + i * columns, (size_t)columns * sizeof *sample);
-    if (count > 1)
-        density_estimate(sample, count, columns, rows - survey->invalid, &survey->density);
-    return g_steal_pointer(&survey);
+    else
+        study_samples(&pass, survey);
+    sample_clear(&pass.for_density);
+    sample_clear(&pass.for_nearest);
+    return failure ? NULL : g_steal_pointer(&survey);
 }
 
 void survey_free(struct survey *survey)

@@ -13,17 +13,6 @@
 #define MODEL_FORMAT 1
 #define BATCH_VALUES 32768
 
-static const char *const kernel_names[] = {
-    [SVM_RBF] = "rbf", [SVM_LINEAR] = "linear", [SVM_POLYNOMIAL] = "polynomial"};
-
-int classifier_kernel_type(const char *name)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(kernel_names); i++)
-        if (g_strcmp0(name, kernel_names[i]) == 0)
-            return (int)i;
-    return -1;
-}
-
 /* The arrays that are stored as they are in memory. */
 #define ARRAYS 6
 
@@ -86,7 +75,7 @@ static bool put_all_but_vectors(hid_t file, const struct classifier *classifier,
         h5_put_text(file, "kind", "model") && h5_put_text(file, "method", "svm") &&
         h5_put_integer(file, "model_format", MODEL_FORMAT) && h5_put_integer(file, "rows", rows) &&
         h5_put_integer(file, "columns", columns) && h5_put_integer(file, "classes", svm->classes) &&
-        h5_put_text(file, "kernel", kernel_names[svm->kernel.type]) &&
+        h5_put_text(file, "kernel", svm_kernel_names[svm->kernel.type]) &&
         h5_put_number(file, "gamma", svm->kernel.gamma) && h5_put_number(file, "coef0", svm->kernel.coef0) &&
         h5_put_integer(file, "degree", svm->kernel.degree) &&
         h5_put_integer(file, "standardised", svm->kernel.standardise) &&
@@ -178,14 +167,14 @@ static bool get_attributes(hid_t file, struct classifier *classifier, int64_t *r
     g_autofree char *name = h5_get_text(file, "kernel");
     int64_t classes, degree, standardised, sparse, from_zero;
     hsize_t bytes;
-    if (classifier_kernel_type(name) < 0 || !h5_get_integer(file, "rows", rows) ||
+    if (svm_kernel_named(name) < 0 || !h5_get_integer(file, "rows", rows) ||
         !h5_get_integer(file, "columns", columns) || !h5_get_integer(file, "classes", &classes) ||
         !h5_get_number(file, "gamma", &kernel->gamma) || !h5_get_number(file, "coef0", &kernel->coef0) ||
         !h5_get_integer(file, "degree", &degree) || !h5_get_integer(file, "standardised", &standardised) ||
         !h5_get_integer(file, "sparse", &sparse) || !h5_get_integer(file, "from_zero", &from_zero) ||
         H5Fget_filesize(file, &bytes) < 0)
         return false;
-    kernel->type = (enum svm_kernel_type)classifier_kernel_type(name);
+    kernel->type = (enum svm_kernel_type)svm_kernel_named(name);
     kernel->degree = (int)CLAMP(degree, 1, SVM_MAX_DEGREE);
     kernel->standardise = standardised;
     classifier->sparse = sparse;

@@ -16,9 +16,6 @@ struct classifier {
     double *values; /* of the vectors */
 };
 
-/* The kernel's enum svm_kernel_type, or -1. */
-int classifier_kernel_type(const char *name);
-
 bool classifier_save(const struct classifier *classifier, const char *path, GError **error);
 
 /* Where both come from LIBSVM text, the model gets a further column of zeros for each index that only the

@@ -1,19 +1,21 @@
 /* What `train` and `validate` with an SVM, and `infer`, take, give and cost. */
+#include "stages/svm/effort.h"
 #include "stages/svm/footprint.h"
 #include "stages/svm/sizes.h"
 #include "workflows/model/declaration.h"
 
 #include <math.h>
 
-#define START_SECONDS 0.02
+#define START_SECONDS 0.01
+#define GPU_START_SECONDS 0.6
 
-/* How hard the classes are to separate is unknown beforehand. These are typical shares: of the rows that
- * become support vectors, and of each pair's kernel matrix that training works out. */
-#define SUPPORT_SHARE 0.4
-#define MATRIX_SHARE 0.3
+/* Of the work for one cost, what the next one need not repeat. */
+#define SHARED_BY_COSTS 0.65
 
-/* Small pairs need more than that share: about so many kernel values for each of their rows. */
-#define VALUES_PER_ROW 250
+/* Members that share a launch ask for room for so many more costs at once, and for distances up to this size.
+ */
+#define MORE_COSTS 7
+#define MOST_DISTANCES (1024 * MEBIBYTE)
 
 /* With so few pairs of classes, more cores do not mean more solvers. */
 #define FEW_PAIRS 3
@@ -26,28 +28,30 @@ static double reading_seconds(const struct profile *data)
     return 2e-9 * (double)data->rows * (double)(data->columns + 4);
 }
 
-static double training_seconds(const struct profile *data, double share)
+/* The steps are spread over so many solvers. */
+static void estimate_time(struct effort effort, double reading, double solvers, struct estimate *estimate)
 {
-    double rows = (double)data->labelled, largest = (double)data->largest_class;
-    double classes = fmax((double)data->classes, 2);
-    double squares = largest * largest + (rows - largest) * (rows - largest) / (classes - 1);
-    double matrices = share * share * (rows * rows + (classes - 2) * squares);
-    double values = fmin(matrices, MATRIX_SHARE * matrices + VALUES_PER_ROW * share * rows * (classes - 1));
-    return values * (2.4e-9 + 3.5e-11 * (double)data->columns) + 3e-6 * (double)svm_pairs(data->classes);
+    double opening = START_SECONDS + reading, work = effort.parallel + effort.stepping;
+    estimate->serial =
+        START_SECONDS + reading / 4 + effort.stepping / solvers + effort.parallel / (10 + solvers);
+    estimate->parallel = opening + work - estimate->serial;
+    if (effort.on_gpu > 0)
+        estimate->gpu_seconds = GPU_START_SECONDS + opening + effort.stepping + effort.on_gpu;
+    estimate->shared_by_launch = opening / (opening + work);
 }
 
-static double prediction_seconds(const struct profile *model, int64_t rows)
-{
-    double per_vector = 5e-10 + 2.4e-11 * (double)model->columns + 5e-11 * (double)model->classes;
-    return (double)rows * ((double)model->rows * per_vector + 4e-9 * (double)svm_pairs(model->classes));
-}
-
-static struct profile likely_model(const struct profile *data)
+static struct profile likely_model(const struct profile *data, struct effort effort)
 {
     return (struct profile){.kind = DATA_MODEL,
-                            .rows = (int64_t)ceil(SUPPORT_SHARE * (double)data->labelled),
+                            .rows = (int64_t)ceil(effort.vectors),
                             .columns = data->columns,
                             .classes = data->classes};
+}
+
+/* Room for the rows to stay on the device, but for very many, which would otherwise find no GPU. */
+static int64_t gpu_bytes(int64_t rows, int64_t columns)
+{
+    return GPU_TILE_BYTES + smaller(8 * rows * columns, 4 * GPU_TILE_BYTES);
 }
 
 static void estimate_memory(const struct settings *settings, const struct profile *data, int64_t models,
@@ -65,28 +69,43 @@ static void estimate_memory(const struct settings *settings, const struct profil
     /* Room for two solvers' caches, and for a second fold at once, or for more where they are small. */
     estimate->cache = smaller(pairs * models, 2) * footprint.cache +
                       smaller((models - 1) * model, larger(model, SMALL_FOLDS));
+    estimate->memory_to_share = smaller(models + 1, 3) * MORE_COSTS * footprint.per_cost +
+                                (footprint.distances <= MOST_DISTANCES ? footprint.distances : 0);
+}
+
+static void estimate_learning(const struct settings *settings, const struct profile *data,
+                              struct effort effort, int64_t models, struct estimate *estimate)
+{
+    estimate_time(effort, reading_seconds(data), (double)(larger(svm_pairs(data->classes), 1) * models),
+                  estimate);
+    estimate->shared_by_outer = SHARED_BY_COSTS * (1 - estimate->shared_by_launch);
+    estimate_memory(settings, data, models, estimate);
+    estimate->gpu_memory = effort.on_gpu > 0 ? gpu_bytes(data->labelled, data->columns) : 0;
 }
 
 static void estimate_train(const struct settings *settings, const struct profile *const *inputs,
                            struct estimate *estimate)
 {
     struct profile data = profile_with_labels(inputs[0], inputs[1]);
-    double seconds = training_seconds(&data, 1), serial_share = data.classes > 2 ? 0.02 : 0.1;
-    estimate->serial = START_SECONDS + reading_seconds(&data) + serial_share * seconds;
-    estimate->parallel = (1 - serial_share) * seconds;
-    estimate_memory(settings, &data, 1, estimate);
-    estimate->outputs[0] = likely_model(&data);
+    struct effort effort = effort_of_training(settings, &data, 1);
+    estimate_learning(settings, &data, effort, 1, estimate);
+    estimate->outputs[0] = likely_model(&data, effort);
 }
 
 static void estimate_validate(const struct settings *settings, const struct profile *const *inputs,
                               struct estimate *estimate)
 {
-    struct profile data = profile_with_labels(inputs[0], inputs[1]), model = likely_model(&data);
-    int64_t folds = larger(settings_integer(settings, "folds"), 2);
-    estimate->serial = START_SECONDS + reading_seconds(&data);
-    estimate->parallel = (double)folds * training_seconds(&data, 1 - 1 / (double)folds) +
-                         prediction_seconds(&model, data.labelled);
-    estimate_memory(settings, &data, folds, estimate);
+    struct profile data = profile_with_labels(inputs[0], inputs[1]);
+    double folds = fmax(settings_number(settings, "folds"), 2);
+    struct effort fold = effort_of_training(settings, &data, 1 - 1 / folds);
+    struct profile model = likely_model(&data, fold);
+    if (fold.on_gpu == 0) /* a linear model, whose vectors are merged */
+        model.rows = smaller(model.rows, svm_pairs(model.classes));
+    struct effort testing = effort_of_prediction(&model, data.labelled);
+    struct effort all = {.parallel = folds * fold.parallel + testing.parallel,
+                         .stepping = folds * fold.stepping,
+                         .on_gpu = fold.on_gpu > 0 ? folds * fold.on_gpu + testing.on_gpu : 0};
+    estimate_learning(settings, &data, all, (int64_t)folds, estimate);
 }
 
 static void estimate_infer(G_GNUC_UNUSED const struct settings *settings, const struct profile *const *inputs,
@@ -94,8 +113,10 @@ static void estimate_infer(G_GNUC_UNUSED const struct settings *settings, const 
 {
     const struct profile *model = inputs[0], *data = inputs[1];
     struct footprint footprint = footprint_of_inference(model, data);
-    estimate->serial = START_SECONDS + reading_seconds(model) + reading_seconds(data);
-    estimate->parallel = prediction_seconds(model, data->rows);
+    estimate_time(effort_of_prediction(model, data->rows), reading_seconds(model) + reading_seconds(data),
+                  100, estimate);
+    estimate->shared_by_launch = 0;
+    estimate->gpu_memory = gpu_bytes(model->rows, model->columns);
     estimate->memory = footprint.fixed;
     estimate->memory_per_core = footprint.per_thread;
     estimate->outputs[0] =
@@ -117,7 +138,7 @@ static const struct port training_inputs[] = {
 
 // clang-format off
 #define TRAINING_PARAMETERS                                                                                  \
-    {"kernel", PARAMETER_CHOICE, "rbf", .choices = (const char *const[]){"rbf", "linear", "polynomial", NULL}, \
+    {"kernel", PARAMETER_CHOICE, "rbf", .choices = svm_kernel_names,                                          \
      .help = "exp(-gamma |x - y|^2), x.y or (gamma x.y + coef0)^degree."},                                   \
     {"C", PARAMETER_NUMBER, "30", .minimum = 1e-12, .maximum = 1e12, .sharing = SHARING_INNER,               \
      .help = "The cost of a row on the wrong side of the margin. A higher one fits the rows more closely."}, \

@@ -1,9 +1,12 @@
 /* Upper limits on memory, buffer by buffer. */
 #include "stages/svm/footprint.h"
 
+#include "stages/svm/effort.h"
 #include "stages/svm/sizes.h"
 
-#define PROCESS (44 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
+#include <math.h>
+
+#define PROCESS (32 * MEBIBYTE) /* with its libraries, and the unused ends of huge pages */
 #define THREAD (3 * MEBIBYTE)   /* its stack, and its buffers for reading */
 
 /* With more samples, trainings meet too few of all distances. */
@@ -37,7 +40,9 @@ struct footprint footprint_of_training(const struct settings *settings, const st
             classes = smaller(data->classes, SVM_MAX_CLASSES);
     int64_t pair = smaller(count, 2 * data->largest_class), slots = smaller(pair, WORKING_SET_LIMIT);
     int64_t usual_pair = data->largest_class + (count - data->largest_class) / larger(classes - 1, 1);
-    int64_t cached_rows = caching ? smaller(usual_pair / 4, 2 * WORKING_SET_LIMIT) : 0;
+    double supporting = fmin(effort_of_training(settings, data, 1).supporting, 0.25);
+    int64_t cached_rows =
+        caching ? smaller((int64_t)(supporting * (double)usual_pair), 2 * WORKING_SET_LIMIT) : 0;
     return (struct footprint){
         .fixed = PROCESS + 8 * data->rows + count * (8 * columns + 20),
         .per_model = points_bytes(count, columns) + coefficient_bytes(count, classes) + 12 * count +

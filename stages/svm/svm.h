@@ -7,12 +7,25 @@
 #include "stages/compute/simd.h"
 #include "workflows/model/scoped.h"
 
+#include <string.h>
+
 #define SVM_MAX_CLASSES 1000
 #define SVM_MAX_DEGREE 16
 
 enum svm_status { SVM_DONE, SVM_NO_MEMORY, SVM_OVERFLOW };
 
 enum svm_kernel_type { SVM_RBF, SVM_LINEAR, SVM_POLYNOMIAL };
+
+static const char *const svm_kernel_names[] = {"rbf", "linear", "polynomial", NULL};
+
+/* The kernel's type, or -1. */
+static inline int svm_kernel_named(const char *name)
+{
+    for (int type = 0; name && svm_kernel_names[type]; type++)
+        if (strcmp(name, svm_kernel_names[type]) == 0)
+            return type;
+    return -1;
+}
 
 struct svm_kernel {
     enum svm_kernel_type type;

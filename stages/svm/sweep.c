@@ -2,7 +2,6 @@
  * folds and to caches. */
 #include "stages/svm/sweep.h"
 
-#include "stages/svm/classifier.h"
 #include "stages/svm/footprint.h"
 #include "stages/svm/sizes.h"
 
@@ -16,7 +15,7 @@ enum { INPUT_DATA, INPUT_LABELS };
 static struct svm_options read_options(const struct settings *settings)
 {
     return (struct svm_options){
-        .kernel = {.type = (enum svm_kernel_type)classifier_kernel_type(settings_text(settings, "kernel")),
+        .kernel = {.type = (enum svm_kernel_type)svm_kernel_named(settings_text(settings, "kernel")),
                    .gamma = settings_number(settings, "gamma"),
                    .coef0 = settings_number(settings, "coef0"),
                    .degree = (int)settings_integer(settings, "degree"),

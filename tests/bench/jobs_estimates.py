@@ -7,8 +7,10 @@ import statistics
 
 import laspy
 import numpy as np
+import tables
 from harness import DATA, Row, job
 from scipy.spatial import KDTree
+from sklearn.datasets import make_classification
 
 MEGABYTE = 1e6
 
@@ -70,3 +72,48 @@ def dbscan_stages(bench):
 @job("estimates-dbscan")
 def dbscan(bench):
     return judge(bench, "DBSCAN's estimates", dbscan_stages(bench))
+
+
+def unfitted_tables():
+    random = np.random.default_rng(12)
+    for rows, columns, hidden, classes, apart in [
+        (24_000, 12, 6, 2, 1),
+        (25_000, 60, 8, 5, 2),
+        (10_000, 300, 10, 3, 1.5),
+        (24_000, 25, 12, 30, 2.5),
+    ]:
+        shape = {"n_informative": hidden, "n_redundant": columns - hidden, "n_classes": classes}
+        data, labels = make_classification(rows, columns, class_sep=apart, random_state=1, **shape)
+        yield random.normal(data, 0.3), labels
+    rings = random.normal(size=(40_000, 3))
+    yield rings, (np.linalg.norm(rings, axis=1) + random.normal(0, 0.1, len(rings)) > 1.5).astype(int)
+    waves = random.uniform(0, 3, (22_000, 5))
+    yield (
+        waves,
+        np.digitize(np.sin(waves).sum(axis=1) + random.normal(0, 0.15, len(waves)), [2.6, 3.1, 3.5, 3.9]),
+    )
+    table = tables.generated(12_000, 120, 11)
+    yield table.data, table.labels
+
+
+def svm_stages(bench):
+    for number, (data, labels) in enumerate(unfitted_tables()):
+        inputs = {name: bench.folder / f"{name}-{number}.npy" for name in ("data", "labels")}
+        np.save(inputs["data"], data)
+        np.save(inputs["labels"], labels)
+        fit = bench.flow({"uses": "train", "in": inputs})
+        fit.run()
+        yield {"uses": "infer", "in": {"model": fit.output("model"), "data": inputs["data"]}}
+        for uses, values in [
+            ("train", {}),
+            ("train", {"C": 2, "gamma": 6 / data.shape[1]}),
+            ("train", {"C": 200, "gamma": 0.3 / data.var(axis=0).sum(), "scale": "none"}),
+            ("train", {"C": 1, "kernel": ("linear", "polynomial")[number % 2]}),
+            ("validate", {"C": 5, "folds": 3}),
+        ]:
+            yield {"uses": uses, "in": inputs, "with": values}
+
+
+@job("estimates-svm")
+def svm(bench):
+    return judge(bench, "The SVM's estimates", svm_stages(bench))

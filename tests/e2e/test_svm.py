@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -275,3 +276,28 @@ def test_a_wrong_or_damaged_model_is_refused(project):
         with h5py.File(model, "r+") as file:
             alter(file)
         assert message in refusal(project, model, "rows.h5")
+
+
+def test_analysis_tells_how_far_the_classes_are_mixed(project):
+    x, y = blobs(300)
+    x = x * [1e-3, 1, 1e4, 1, 1] + 1e6
+    x[7, 1] = np.nan
+    found = project.json("inspect", save(project, "rows.h5", x, y))
+    scaled = StandardScaler().fit_transform(np.delete(x, 7, 0))
+    nearest = NearestNeighbors(n_neighbors=1).fit(scaled).kneighbors()[1].ravel()
+    assert found["picked_nearest"].pop(7) is None
+    assert found["picked_nearest"] == list(nearest + (nearest >= 7))
+    assert found["picked_classes"] == list(y)
+
+
+def test_mixed_classes_are_expected_to_take_longer(project):
+    x, y = blobs(20_000, classes=(1, 2))
+    np.save(project.folder / "rows.npy", x + 10 * y[:, None])
+    seconds = []
+    for name, labels in (("apart", y), ("mixed", np.random.default_rng(1).permutation(y))):
+        np.save(project.folder / f"{name}.npy", labels)
+        project.write(
+            "flow.yaml", f"stages: {{fit: {{uses: train, in: {{data: rows.npy, labels: {name}.npy}}}}}}"
+        )
+        seconds.append(project.json("plan", "flow.yaml")["stages"][0]["placements"][0]["seconds"])
+    assert seconds[1] > 5 * seconds[0]

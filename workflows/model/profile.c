@@ -34,6 +34,22 @@ static void read_density(struct profile *profile, const json_t *density)
     }
 }
 
+/* A character for each entry keeps profiles small and free to copy. Numbers are taken modulo PACKED_RANGE. */
+#define PACKED_NONE 1
+#define PACKED_ZERO 2
+#define PACKED_RANGE 32749
+
+static const char *pack(const json_t *list)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < MIN(json_array_size(list), PROFILE_PICKS); i++) {
+        const json_t *entry = json_array_get(list, i);
+        gunichar number = (gunichar)((uint64_t)json_integer_value(entry) % PACKED_RANGE);
+        g_string_append_unichar(text, json_is_integer(entry) ? PACKED_ZERO + number : PACKED_NONE);
+    }
+    return text->len ? g_intern_string(text->str) : NULL;
+}
+
 void profile_from_json(struct profile *profile, const json_t *analysis)
 {
     *profile = (struct profile){.rows = json_integer_value(json_object_get(analysis, "rows")),
@@ -44,6 +60,8 @@ void profile_from_json(struct profile *profile, const json_t *analysis)
             profile->kind = kind;
     read_classes(profile, json_object_get(analysis, "classes"));
     read_density(profile, json_object_get(analysis, "density"));
+    profile->picked_nearest = pack(json_object_get(analysis, "picked_nearest"));
+    profile->picked_classes = pack(json_object_get(analysis, "picked_classes"));
 }
 
 struct profile profile_with_labels(const struct profile *data, const struct profile *labels)
@@ -53,6 +71,7 @@ struct profile profile_with_labels(const struct profile *data, const struct prof
         joined.labelled = labels->labelled;
         joined.classes = labels->classes;
         joined.largest_class = labels->largest_class;
+        joined.picked_classes = labels->picked_classes;
     }
     return joined;
 }
@@ -69,6 +88,25 @@ struct profile profile_thinned(const struct profile *whole, double share, bool r
     for (int i = 0; i < part.scales; i++)
         part.neighbours[i] = 1 + (part.neighbours[i] - 1) * share;
     return part;
+}
+
+double profile_mixing(const struct profile *profile)
+{
+    /* Where few picked rows are labelled, or none is known, a usual share prevails. */
+    double pairs = 4, mixed = 0.2 * pairs;
+    glong count, labelled;
+    g_autofree gunichar *nearest =
+        g_utf8_to_ucs4_fast(profile->picked_nearest ? profile->picked_nearest : "", -1, &count);
+    g_autofree gunichar *classes =
+        g_utf8_to_ucs4_fast(profile->picked_classes ? profile->picked_classes : "", -1, &labelled);
+    for (glong i = 0; count == labelled && i < count; i++) {
+        glong other = (glong)nearest[i] - PACKED_ZERO;
+        if (other >= 0 && other < count && classes[i] != PACKED_NONE && classes[other] != PACKED_NONE) {
+            pairs++;
+            mixed += classes[i] != classes[other];
+        }
+    }
+    return mixed / pairs;
 }
 
 double profile_neighbours(const struct profile *profile, double radius)

@@ -8,6 +8,7 @@
 enum data_kind { DATA_TABLE, DATA_POINTS, DATA_IMAGE, DATA_MODEL };
 
 #define PROFILE_SCALES 32
+#define PROFILE_PICKS 512
 
 struct profile {
     enum data_kind kind;
@@ -19,6 +20,9 @@ struct profile {
     /* Density: on average neighbours[i] rows lie within radius[i] of a row. Both rise with i. */
     int scales;
     double radius[PROFILE_SCALES], neighbours[PROFILE_SCALES];
+    /* Of the same picked rows, each one's nearest among them and its class. Packed, lasting texts, or NULL.
+     */
+    const char *picked_nearest, *picked_classes;
 };
 
 const char *profile_kind_name(enum data_kind kind);
@@ -31,6 +35,9 @@ struct profile profile_with_labels(const struct profile *data, const struct prof
 
 /* The profile of a new dataset with this share of the labels, and of the rows too if those go with them. */
 struct profile profile_thinned(const struct profile *whole, double share, bool rows_too);
+
+/* About what share of the picked rows are of another class than their nearest. */
+double profile_mixing(const struct profile *profile);
 
 /* The expected number of rows within a radius of a row, that row included. */
 double profile_neighbours(const struct profile *profile, double radius);
