@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#define START_SECONDS 0.01
+#define START_SECONDS 0.012
 #define GPU_START_SECONDS 0.6
 
 /* Of the work for one cost, what the next one need not repeat. */
@@ -25,7 +25,7 @@
 
 static double reading_seconds(const struct profile *data)
 {
-    return 2e-9 * (double)data->rows * (double)(data->columns + 4);
+    return 3e-9 * (double)data->rows * (double)(data->columns + 2);
 }
 
 /* The steps are spread over so many solvers. */

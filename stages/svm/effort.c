@@ -1,6 +1,6 @@
 /* Training time follows the share of a pair's rows that become support vectors, because the classes overlap
  * or because the kernel is narrow. Those shares, and how slowly the solver's steps converge, are power laws
- * that are fitted to some 470 measured trainings on real and generated tables. The times on a GPU are not
+ * that are fitted to some 500 measured trainings on real and generated tables. The times on a GPU are not
  * measured: they assume 30 TFLOP/s, and 0.1 ms for each exchange with it. */
 #include "stages/svm/effort.h"
 
@@ -13,15 +13,14 @@
 enum trait { CONSTANT, MIXING, COST, GAMMA, CLASSES, PAIR_ROWS, COLUMNS, CLUMPING, REACH, TRAITS };
 
 // clang-format off
-static const double overlap_law[TRAITS] =    {-0.67,  1.70, -0.01, -0.06, -1.15, -0.31, -0.15, -0.02, -0.15};
-static const double narrowness_law[TRAITS] = {-3.15,  0.03, -0.05,  0.69, -0.95, -1.15, -0.24,  0.19, -0.59};
+static const double overlap_law[TRAITS] =    {-0.85,  1.67, -0.03,  0.00, -1.20, -0.05,  0.10, -0.04, -0.12};
+static const double narrowness_law[TRAITS] = {-1.41,  0.47, -0.09,  0.29, -1.19, -1.74, -0.06, -0.09, -0.43};
 static const double slowness_laws[][TRAITS] = {
-    [SVM_RBF] =                              { 0.06, -2.16,  0.59,  0.28,  1.09, -0.31, -1.07, -0.20,  0.06},
-    [SVM_LINEAR] =                           {-0.54, -2.16,  0.51,  0.28,  1.09, -0.31,  1.01, -0.20,  0.06},
-    [SVM_POLYNOMIAL] =                       { 0.08, -2.16,  1.53,  1.74,  1.09, -0.31, -1.07, -0.20,  0.06},
+    [SVM_RBF] =                              { 2.62,  0.31,  0.57, -0.41,  1.12,  2.52, -1.29, -0.06,  0.50},
+    [SVM_LINEAR] =                           { 1.95,  0.31,  0.60, -0.41,  1.12,  2.52,  0.84, -0.06,  0.50},
+    [SVM_POLYNOMIAL] =                       { 3.37,  0.31,  1.11,  2.22,  1.12,  2.52, -1.29, -0.06,  0.50},
 };
 // clang-format on
-static const double overlap_factors[] = {[SVM_RBF] = 1, [SVM_LINEAR] = 0.86, [SVM_POLYNOMIAL] = 1.66};
 
 static double apply_law(const double *law, const double *traits)
 {
@@ -71,7 +70,7 @@ static void find_traits(const struct settings *settings, const struct profile *d
     double gamma = settings_number(settings, "gamma"), columns = fmax((double)data->columns, 1);
     double sharpness =
         isnan(gamma) || type == SVM_LINEAR ? 1 : gamma * (scaled ? columns : total_variance(data));
-    sharpness = CLAMP(sharpness, 0.03, type == SVM_RBF ? 1000 : 5);
+    sharpness = CLAMP(sharpness, 0.03, type == SVM_RBF ? 1000 : 2);
     traits[CONSTANT] = 1;
     traits[MIXING] = log(profile_mixing(data) + 0.01) + 1.5;
     traits[COST] = log(fmin(fmax(settings_number(settings, "C"), 0.1), type == SVM_RBF ? 3000 : 100));
@@ -100,14 +99,15 @@ struct effort effort_of_training(const struct settings *settings, const struct p
     double pair_rows = matrices / members, traits[TRAITS];
     find_traits(settings, data, type, pair_rows, traits);
 
-    double overlap = overlap_factors[type] * apply_law(overlap_law, traits);
-    double odds = overlap + apply_law(narrowness_law, traits), supporting = odds / (1 + odds);
-    double values = matrices * supporting * (type == SVM_LINEAR ? 0.12 : 1) + 0.4 * members * sqrt(pair_rows);
-    double bookkeeping = 1.55e-7 * members, rounds = members / pair_rows * (8 + supporting * sqrt(pair_rows));
-    double chances = 0.96 * pow(supporting, 0.37) * pow(others, 0.34) * exp(0.49 * traits[MIXING]);
+    double narrowness = apply_law(narrowness_law, traits) *
+                        (type == SVM_RBF ? 1 : type == SVM_LINEAR ? 0.63 : 2.06 * exp(-0.83 * traits[GAMMA]));
+    double odds = narrowness + apply_law(overlap_law, traits), supporting = odds / (1 + odds);
+    double values = matrices * supporting * (type == SVM_LINEAR ? 0.12 : 1) + 1.5 * members * sqrt(pair_rows);
+    double bookkeeping = 1.24e-7 * members, rounds = members / pair_rows * (8 + supporting * sqrt(pair_rows));
+    double chances = 0.97 * pow(supporting, 0.57) * pow(others, 0.41) * exp(0.33 * traits[MIXING]);
     return (struct effort){
-        .parallel = bookkeeping + values * (2.84e-9 + 9.5e-11 * (double)data->columns),
-        .stepping = 3e-9 * matrices * pow(overlap / (1 + odds), 2) * apply_law(slowness_laws[type], traits),
+        .parallel = bookkeeping + values * (1.81e-9 + 3e-11 * (double)data->columns),
+        .stepping = 3e-9 * matrices * pow(narrowness / (1 + odds), 2) * apply_law(slowness_laws[type], traits),
         .on_gpu = type == SVM_LINEAR ? 0
                                      : bookkeeping + 5e-9 * rounds * pair_rows +
                                            gpu_seconds(values, data->columns, 3 * rounds),
@@ -120,9 +120,9 @@ struct effort effort_of_prediction(const struct profile *model, int64_t rows)
 {
     double values = (double)rows * (double)model->rows,
            votes = (double)rows * (double)svm_pairs(model->classes);
-    double per_value = 2.24e-10 + 1.25e-11 * (double)model->columns + 2.4e-11 * (double)model->classes;
+    double per_value = 1.85e-10 + 1.34e-11 * (double)model->columns + 2.4e-11 * (double)model->classes;
     return (struct effort){
-        .parallel = values * per_value + 1.4e-9 * votes,
+        .parallel = values * per_value + 2.1e-9 * votes,
         .on_gpu = gpu_seconds(values, model->columns, 1 + values / 1e7) +
                   1e-9 * (double)rows * (double)model->columns + 2e-11 * votes,
     };
