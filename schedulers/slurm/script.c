@@ -63,7 +63,10 @@ static void append_step(GString *script, const struct allocation *allocation, si
     const struct component *component = &allocation->components[index];
     g_autofree char *program = module_program(component->module, "slurm"), *quoted = g_shell_quote(program);
     bool returned = index > 0 && !allocation->resident;
-    g_string_append(script, returned ? "{ srun" : "srun");
+    g_string_append(script, returned ? "{ srun --quiet" : "srun --quiet");
+    /* A submitted job's own variables tell srun how many nodes it got. */
+    if (allocation->resident)
+        g_string_append_printf(script, " --nodes=%d", component->nodes);
     if (component->group >= 0)
         g_string_append_printf(script, " --het-group=%d", component->group);
     g_string_append_printf(script,

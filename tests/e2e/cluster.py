@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 class Cluster:
     def __init__(self, build):
-        self.env = os.environ | {"BUILD": str(build)}
+        self.env = os.environ | {"BUILD": str(build), "TESTBED_OWNER": str(os.getpid())}
         leave_slurm(self.env)
 
     @staticmethod

@@ -190,6 +190,10 @@ def on_slurm(traced, slurm):
     traced.scheduler = "slurm"
     traced.use_site("slurm", **slurm.modules())
     yield traced
+    # After a failed test, an engine would answer the clean-up with new jobs.
+    for process in [process for process, name in traced.processes().items() if name == "msaflow"]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
     slurm.end_test()
 
 
