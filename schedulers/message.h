@@ -30,7 +30,8 @@ struct message {
     char *files; /* how the names of the worker's journal and logs begin, relative to the work folder */
     char *lease; /* a file, relative to the work folder, that exists for as long as the worker may work */
     char *text;
-    int64_t replaced;      /* another process can take the lost one's place */
+    int64_t outcome;  /* of the lost one's tasks, if its scheduler knows better than OUTCOME_LOST; or 0 */
+    int64_t replaced; /* another process can take the lost one's place */
     struct launch *launch; /* never NULL in a parsed message */
 };
 

@@ -11,11 +11,13 @@ static const struct scheduler_kind *const kinds[] = {&scheduler_local, &schedule
 struct worker_state {
     unsigned generation; /* counts its processes that have ended */
     bool greeted, gone;
+    enum outcome outcome;
 };
 
 const char *const *scheduler_names(void)
 {
-    static const char *names[G_N_ELEMENTS(kinds) + 1];
+    /* A simulation starts no workers, so it is the engine's own business. */
+    static const char *names[G_N_ELEMENTS(kinds) + 2] = {[G_N_ELEMENTS(kinds)] = "simulated"};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         names[i] = kinds[i]->name;
     return names;
@@ -92,10 +94,12 @@ static void deliver_loss(struct scheduler *scheduler, size_t worker, const char 
     g_autofree char *files = scheduler_worker_files(scheduler, worker);
     state->greeted = false;
     state->gone = !replaced || ++state->generation >= MAX_GENERATIONS;
-    scheduler->settings.receive(
-        scheduler->settings.context, worker,
-        &(struct message){
-            .kind = MESSAGE_LOST, .files = files, .text = (char *)cause, .replaced = !state->gone});
+    scheduler->settings.receive(scheduler->settings.context, worker,
+                                &(struct message){.kind = MESSAGE_LOST,
+                                                  .files = files,
+                                                  .text = (char *)cause,
+                                                  .outcome = state->outcome,
+                                                  .replaced = !state->gone});
 }
 
 void scheduler_deliver(struct scheduler *scheduler, size_t worker, char *line)
@@ -122,6 +126,11 @@ char *scheduler_quote_messages(const char *cause, const char *path)
     return length ? g_strdup_printf("%s. %s ends with:\n%s", cause, path,
                                     g_strchomp(printed + length - MIN(length, MAX_QUOTED)))
                   : g_strdup(cause);
+}
+
+void scheduler_explain_loss(struct scheduler *scheduler, size_t worker, enum outcome outcome)
+{
+    state_of(scheduler, worker)->outcome = outcome;
 }
 
 void scheduler_report_lost(struct scheduler *scheduler, size_t worker, const char *cause, bool replaced)

@@ -84,3 +84,6 @@ char *scheduler_quote_messages(const char *cause, const char *path);
 
 /* If it is `replaced`, acquiring the worker again starts another process in its place. */
 void scheduler_report_lost(struct scheduler *scheduler, size_t worker, const char *cause, bool replaced);
+
+/* Before that, where it is known what ran out. */
+void scheduler_explain_loss(struct scheduler *scheduler, size_t worker, enum outcome outcome);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <jansson.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,6 +70,13 @@ static bool read_metrics(struct attempt *attempt, const char *folder, GError **e
                           problem.line, problem.column, problem.text);
     if (!json_is_object(metrics))
         return error_fail(error, "%s: $MSAFLOW_METRICS must hold one JSON object, not a list", path);
+    /* A built-in stage that was given a GPU says whether it could use it. */
+    if (attempt->gpus && attempt->recipe && strstr(attempt->recipe, "\nstage version=")) {
+        const char *device = json_string_value(json_object_get(metrics, "device"));
+        g_free(attempt->device);
+        attempt->device = g_strdup(device ? device : "cpu");
+        json_object_del(metrics, "device");
+    }
     attempt->metrics = json_dumps(metrics, JSON_COMPACT);
     return true;
 }

@@ -28,7 +28,9 @@ static json_t *describe_jobs(const struct forecast *forecast, bool scripts)
         for (size_t j = 0; j < allocation->count; j++)
             json_array_append_new(modules, json_text(allocation->components[j].module->name));
         g_autofree char *nodes = allocation_describe(allocation),
-                        *script = scripts ? script_of(forecast, allocation) : NULL;
+                        *script = scripts && !forecast->engine->site->simulated
+                                      ? script_of(forecast, allocation)
+                                      : NULL;
         json_array_append_new(jobs, json_pack("{so ss sf so}", "modules", modules, "nodes", nodes, "seconds",
                                               allocation_seconds(allocation), "script", json_text(script)));
     }

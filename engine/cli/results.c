@@ -64,6 +64,11 @@ static void add_row(void *context, json_t *task, G_GNUC_UNUSED const struct atte
               !task                     ? "TIME"
               : json_is_number(seconds) ? units_time(json_number_value(seconds)).text
                                         : "");
+    const json_t *estimate = json_object_get(task, "estimated_seconds");
+    table_add(table, "%s",
+              !task                      ? "ESTIMATE"
+              : json_is_number(estimate) ? units_time(json_number_value(estimate)).text
+                                         : "");
     add_columns(table, sheet->outputs, task, "outputs");
     table_add(table, "%s", !task ? "NOTE" : json_get_text(task, "message"));
     table_end_row(table);

@@ -3,6 +3,7 @@
 
 #include "engine/cli/progress.h"
 #include "engine/cli/summary.h"
+#include "engine/run/simulation.h"
 #include "schedulers/slurm/slurm.h"
 #include "workflows/model/files.h"
 
@@ -16,7 +17,7 @@ static bool carry_out(struct workspace *workspace, const struct options *options
     watcher.begun = begun;
     progress.terminal &= !begun;
     struct project project = workspace_project(workspace);
-    bool recorded = loop_run(&project, &watcher, error);
+    bool recorded = (project.site->simulated ? simulation_run : loop_run)(&project, &watcher, error);
     progress_clear(&progress);
     return recorded && summary_print_end(workspace, options, error);
 }

@@ -46,7 +46,11 @@ static json_t *describe_task(const struct workspace *workspace, sqlite3_stmt *ro
         (json_int_t)(attempt ? attempt->cores : 0), "seconds",
         json_seconds(attempt && attempt->outcome != OUTCOME_RUNNING ? attempt->seconds : (double)NAN), "host",
         json_text(attempt ? attempt->host : NULL), "folder", json_text(folder));
-    if (done)
+    json_object_set_new(task, "estimated_seconds",
+                        json_seconds(attempt && attempt->estimate > 0 ? attempt->estimate : (double)NAN));
+    if (attempt && attempt->outcome == OUTCOME_SIMULATED)
+        json_object_set_new(task, "simulated", json_true());
+    else if (done)
         json_object_set_new(task, "peak_memory_bytes", json_integer(attempt->peak_memory));
     if (sqlite3_column_type(row, MEAN) != SQLITE_NULL) {
         json_object_set_new(task, "mean", json_real(sqlite3_column_double(row, MEAN)));

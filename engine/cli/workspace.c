@@ -53,7 +53,7 @@ bool workspace_read(struct workspace *workspace, const char *file, struct proble
     workspace->workflow = workflow_read(file, &context, problems);
     if (workspace->workflow && !run->id)
         check_forced(workspace, problems);
-    return problems_none(problems, error);
+    return problems_none(problems, error) && site_read_rates(workspace->site, error);
 }
 
 bool workspace_read_new(struct workspace *workspace, const struct options *options, struct problems *problems,

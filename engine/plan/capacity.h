@@ -31,6 +31,7 @@ struct reservation {
     const struct module *module; /* that of the first hold, whose worker carries it out */
     double start;
     double seconds; /* expected; NAN if unknown */
+    double end;     /* in a forecast */
     int64_t slot;   /* no two reservations have the same one at a time */
     struct family *family;
     GQueue tasks; /* the first task of each launch that was sent to it and has not ended */
@@ -42,6 +43,8 @@ struct reservation {
 struct stock {
     GPtrArray *rooms;
     int64_t cores, free_cores;
+    double delay;   /* before its nodes could be had */
+    bool contested; /* a more urgent stage waits for it */
 };
 
 struct capacity {

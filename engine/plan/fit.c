@@ -20,11 +20,21 @@ enum shortage {
     SHORT_OF_TIME
 };
 
+static int64_t raised_memory(const struct task *task, int64_t memory)
+{
+    return task->setbacks ? MAX(memory, task->setbacks->memory) : memory;
+}
+
 int64_t fit_memory(const struct task *task, int cores)
 {
     const struct estimate *estimate = task->estimate;
-    return MAX(task->family->stage->resources.memory,
-               estimate ? estimate->memory + cores * estimate->memory_per_core : 0);
+    return raised_memory(task, MAX(task->family->stage->resources.memory,
+                                   estimate ? estimate->memory + cores * estimate->memory_per_core : 0));
+}
+
+double fit_job_seconds(const struct task *task)
+{
+    return fmax(task->family->stage->resources.seconds, task->setbacks ? task->setbacks->seconds : 0);
 }
 
 static int divide_up(int count, int by)
@@ -46,7 +56,7 @@ struct need fit_need(const struct site *site, const struct module *module, const
                                    : divide_up(resources->ranks, MAX(module->cores / cores, 1));
     int64_t all = (int64_t)divide_up(resources->ranks, nodes) * cores;
     return (struct need){nodes, (int)MIN(all, site->path ? INT_MAX : module->cores), resources->gpus,
-                         resources->memory};
+                         raised_memory(task, resources->memory)};
 }
 
 static enum shortage shortage_of(const struct site *site, const struct module *module,
@@ -61,8 +71,7 @@ static enum shortage shortage_of(const struct site *site, const struct module *m
         return SHORT_OF_CORES;
     if (need.nodes > module->nodes)
         return SHORT_OF_NODES;
-    return module->seconds > 0 && task->family->stage->resources.seconds > module->seconds ? SHORT_OF_TIME
-                                                                                           : SHORT_OF_NOTHING;
+    return module->seconds > 0 && fit_job_seconds(task) > module->seconds ? SHORT_OF_TIME : SHORT_OF_NOTHING;
 }
 
 static bool is_allowed(const struct site *site, const struct module *module, const struct task *task,
@@ -117,7 +126,7 @@ char *fit_describe_shortages(const struct site *site, const struct task *task, s
                                           "cores", "nodes",     "of time"};
             if (first)
                 g_string_append_printf(text, "%sit needs %s %s, but ", text->len ? "; " : "",
-                                       amount_of(shortage, need, task->family->stage->resources.seconds).text,
+                                       amount_of(shortage, need, fit_job_seconds(task)).text,
                                        things[shortage]);
             g_string_append_printf(text, "%s%s%s has %s", first ? "" : " and ",
                                    site->path && shortage != SHORT_OF_NODES ? "a node of " : "",
@@ -127,12 +136,6 @@ char *fit_describe_shortages(const struct site *site, const struct task *task, s
         }
     }
     return g_string_free(text, FALSE);
-}
-
-double fit_job_seconds(const struct module *module, const struct task *task)
-{
-    const struct stage *stage = task->family->stage;
-    return task->expiries && stage->part_count < 2 ? module->seconds : stage->resources.seconds;
 }
 
 double fit_deadline(const struct allocation *allocation)
@@ -158,13 +161,11 @@ bool fit_is_expiring(const struct allocation *allocation, double now)
 bool fit_time(const struct site_node *node, const struct task *task, double seconds, double now)
 {
     const struct allocation *allocation = node->allocation;
-    double deadline = fit_deadline(allocation), stated = task->family->stage->resources.seconds;
+    double deadline = fit_deadline(allocation), stated = fit_job_seconds(task);
     if (deadline == 0)
         return true;
     double length = allocation_seconds(allocation);
     if (now - allocation->arrived < FRESH_SECONDS)
-        return fit_job_seconds(node->module, task) <= length;
-    return !task->expiries && deadline - now > (stated > 0       ? stated
-                                                : isnan(seconds) ? length / 10
-                                                                 : CAUTION * seconds);
+        return stated <= length;
+    return deadline - now > (stated > 0 ? stated : isnan(seconds) ? length / 10 : CAUTION * seconds);
 }

@@ -30,8 +30,8 @@ size_t fit_count_modules(const struct site *site, const struct task *task, size_
  */
 char *fit_describe_shortages(const struct site *site, const struct task *task, size_t part);
 
-/* The shortest job on the module that the task may be started in; 0 for any. */
-double fit_job_seconds(const struct module *module, const struct task *task);
+/* The shortest job that the task may be started in; 0 for any. */
+double fit_job_seconds(const struct task *task);
 
 /* Whether the node's job has the time left for a task that should take that long, which may be NAN. */
 bool fit_time(const struct site_node *node, const struct task *task, double seconds, double now);

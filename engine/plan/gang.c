@@ -74,7 +74,7 @@ static bool place_part(struct search *search, size_t part)
         for (const struct module *module = site->modules; module < site->modules + site->module_count;
              module++)
             if (!tried[module - site->modules] && fit_module(site, module, search->task, part) &&
-                (!next || cost_prefers(site, search->task, part, module, next)))
+                (!next || cost_prefers(search->task, part, module, next)))
                 next = module;
         if (!next || spread(search, part, next))
             return next;

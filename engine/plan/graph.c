@@ -50,6 +50,8 @@ void family_clear(struct family *family)
     for (struct task *task = family->tasks; task < family->tasks + family->count; task++) {
         task_clear_result(task);
         g_free(task->estimate);
+        g_free(task->setbacks);
+        g_free(task->traits);
         g_slist_free(task->followers);
     }
     for (size_t i = 0; i < family->stage->link_count; i++)

@@ -24,6 +24,16 @@ struct result {
     struct stored outputs[];
 };
 
+/* What a task has been through. One that has any shares no process with others. */
+struct setbacks {
+    int64_t memory; /* the least that it gets from now on */
+    double seconds; /* likewise, as the length of its job */
+    int memory_raises, time_raises;
+    int suspicions;      /* workers that died under it */
+    const char *verdict; /* why it is not tried again, or NULL */
+    guint checkpoint;    /* stands for the one that its last job left */
+};
+
 /* A task with this many suspicions gets a node to itself, so that others are not blamed for it. */
 #define TASK_SUSPECT 2
 
@@ -34,12 +44,10 @@ struct task {
     uint32_t forerunner; /* under `halving`: its member of the round before, plus 1; or 0 */
     uint8_t state;
     bool reused;
-    bool changed;       /* since the catalog was told */
-    bool provisional;   /* in a forecast: its key rests on results that are yet to be made */
-    bool unfit;         /* it failed because no module can hold it */
-    uint8_t stale;      /* attempts whose inputs changed under them */
-    uint8_t expiries;   /* attempts that their jobs' time was too short for */
-    uint8_t suspicions; /* workers that died under it */
+    bool changed;     /* since the catalog was told */
+    bool provisional; /* in a forecast: its key rests on results that are yet to be made */
+    bool unfit;       /* it failed because no module can hold it */
+    uint8_t stale;    /* attempts whose inputs changed under them */
     int32_t attempts, failures;
     struct digest key;
     const char *module;        /* interned */
@@ -47,7 +55,12 @@ struct task {
     struct result *result;     /* in a forecast, NULL for a task that would have to run */
     struct estimate *estimate; /* of a built-in stage, once its inputs are known */
     char *message;             /* why it failed or was skipped */
-    GSList *followers;         /* tasks to look at again when this one has ended */
+    struct setbacks *setbacks; /* or NULL */
+    char *traits;              /* cost.c, as are the factor and the work */
+    float factor, work;        /* the work is in seconds of one core; both may be NAN */
+    uint64_t kin;              /* company.c, as is the next; 0 if it shares no work */
+    uint32_t outer;
+    GSList *followers; /* tasks to look at again when this one has ended */
 };
 
 /* How a member did in the choice of the best. */
@@ -80,6 +93,12 @@ struct family {
     GQueue ready;              /* the run loop's, as are the following */
     int depth;
     double mean_seconds;
+    struct cost_model *model; /* once it has a task to run */
+    unsigned fits;            /* of the model's lesson, when the ready tasks were predicted */
+    guint disorder;           /* ready tasks that are out of order */
+    double ready_work;
+    double sequel;       /* the longest path after it, in seconds */
+    int64_t places;      /* how many of its tasks the site holds at once */
     GSList *modules;     /* where its tasks ran: interned names */
     bool changed;        /* since the catalog was told */
     bool listed, scored; /* the catalog has its tasks, and their scores */
@@ -148,10 +167,9 @@ static inline const char *task_amount(const struct task *task)
     return task_values(task)[task->family->stage->axis_count - 1];
 }
 
-/* Whether it can take the place of any other task of its stage. */
-static inline bool task_is_untroubled(const struct task *task)
+static inline int task_suspicions(const struct task *task)
 {
-    return !task->expiries && !task->suspicions;
+    return task->setbacks ? task->setbacks->suspicions : 0;
 }
 
 /* The key that names its checkpoint folder: its own, or under `halving` that of its first round. */

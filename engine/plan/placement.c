@@ -9,8 +9,8 @@
 
 /* A thread with less work than this is not worth starting. */
 #define LEAST_THREAD_SECONDS 0.005
-/* A module must promise to be this much quicker to be taken over a plainer one, or to be waited for. */
-#define WORTHWHILE 0.95
+/* Smaller differences between the times of a command are noise. */
+#define NOISE_SECONDS 0.1
 /* A cache leaves the rest of its share of memory to the system. */
 #define CACHE_SHARE 0.75
 
@@ -18,6 +18,7 @@
 struct offer {
     struct hold hold;
     double seconds;
+    double delay; /* before it could start */
 };
 
 static int least_cores(const struct task *task)
@@ -47,69 +48,146 @@ static bool may_use(const struct capacity *capacity, const struct module *module
                : fit_module(capacity->site, module, task, 0);
 }
 
-/* The best that a module offers now. */
-static struct offer find_room(const struct capacity *capacity, const struct module *module,
-                              const struct task *task, int share, double now)
+/* The least and the most GPUs that the task could have on a node of the module. */
+static int least_gpus(const struct task *task)
 {
-    const struct resources *resources = &task->family->stage->resources;
-    const GPtrArray *rooms = capacity_stock(capacity, module)->rooms;
+    return task->family->stage->resources.gpus;
+}
+
+static int most_gpus(const struct task *task, const struct module *module)
+{
+    const struct stage *stage = task->family->stage;
+    const struct estimate *estimate = task->estimate;
+    bool able = stage->command ? stage->resources.gpus_optional
+                               : estimate && estimate->gpu_seconds > 0 && !stage->resources.gpus_none &&
+                                     (!module->gpu_memory || estimate->gpu_memory <= module->gpu_memory);
+    return MAX(least_gpus(task), able && module->gpus > 0);
+}
+
+/* Under an objective other than time, a task waits for the modules and devices that serve it best. */
+static bool is_thrifty(const struct site *site, const struct task *task, const struct module *module,
+                       int gpus)
+{
+    if (site->objective == OBJECTIVE_TIME || task->family->errand)
+        return true;
+    double own = cost_charge(task, module, least_cores(task), gpus);
+    for (const struct module *other = site->modules; other < site->modules + site->module_count; other++)
+        for (int count = least_gpus(task);
+             count <= most_gpus(task, other) && fit_module(site, other, task, 0); count++)
+            if (cost_charge(task, other, least_cores(task), count) < COST_WORTHWHILE * own)
+                return false;
+    return true;
+}
+
+/* The best that a module offers now. A task on a GPU leaves cores for the node's other GPUs. */
+static struct offer find_room(const struct capacity *capacity, const struct module *module,
+                              const struct task *task, int share, int gpus, double now)
+{
+    const struct stock *stock = capacity_stock(capacity, module);
     struct offer best = {0};
-    int most = useful_cores(task, MIN(share, module->cores), module->memory);
-    int gpus =
-        resources->gpus_optional && task->family->stage->command ? MIN(module->gpus, 1) : resources->gpus;
-    for (guint i = 0; i < rooms->len; i++) {
-        struct room *room = rooms->pdata[i];
-        if (room->cores < least_cores(task) || __builtin_popcountll(room->gpus) < resources->gpus ||
-            room->isolated || (task->suspicions >= TASK_SUSPECT && room->users))
+    int most = useful_cores(
+        task, MIN(share, gpus ? MAX(module->cores * gpus / module->gpus, 1) : module->cores), module->memory);
+    for (guint i = 0; i < stock->rooms->len && best.hold.cores < most; i++) {
+        struct room *room = stock->rooms->pdata[i];
+        if (room->cores < least_cores(task) || __builtin_popcountll(room->gpus) < gpus || room->isolated ||
+            (task_suspicions(task) >= TASK_SUSPECT && room->users))
             continue;
         int cores = useful_cores(task, MIN(most, room->cores), room->memory);
-        uint64_t chosen = lowest_bits(room->gpus, gpus);
-        if (fit_memory(task, cores) > room->memory ||
-            (cores <= best.hold.cores && (best.hold.gpus || !chosen)))
+        if (fit_memory(task, cores) > room->memory || cores <= best.hold.cores)
             continue;
-        double seconds = cost_seconds(task, module, cores, chosen);
+        double seconds = cost_seconds(task, module, cores, gpus);
         if (!fit_time(&room->node, task, seconds, now))
             continue;
-        best = (struct offer){{room, cores, fit_memory(task, cores), chosen, .ranks = 1}, seconds};
-        if (task->estimate && !resources->memory) {
+        best =
+            (struct offer){{room, cores, fit_memory(task, cores), lowest_bits(room->gpus, gpus), .ranks = 1},
+                           seconds,
+                           stock->delay};
+        if (task->estimate && !task->family->stage->resources.memory) {
             int64_t fair = (int64_t)(CACHE_SHARE * (double)room->memory * cores / room->cores);
             best.hold.memory = CLAMP(fair, best.hold.memory, best.hold.memory + task->estimate->cache);
         }
-        if (cores == most && (chosen || !gpus))
-            break;
     }
     return best;
 }
 
-static bool is_better(const struct offer *one, const struct offer *other)
+/* The time that another place must stay under to be worth more than one that takes so long. */
+static double time_to_beat(const struct task *task, double seconds)
+{
+    return fmin(COST_WORTHWHILE * seconds, task->estimate ? (double)INFINITY : seconds - NOISE_SECONDS);
+}
+
+static bool is_better(const struct task *task, const struct offer *one, const struct offer *other)
 {
     if (!one->hold.cores || !other->hold.cores)
         return one->hold.cores;
-    if (!one->hold.gpus != !other->hold.gpus)
+    const struct module *first = one->hold.room->node.module, *second = other->hold.room->node.module;
+    bool differ = !one->hold.gpus != !other->hold.gpus, command = task->family->stage->command;
+    /* A command that can use a GPU gets one, until it has proved faster without. */
+    if (differ && command &&
+        !(cost_is_known(task, first, one->hold.gpus) && cost_is_known(task, second, other->hold.gpus)))
         return one->hold.gpus;
-    if (one->seconds < WORTHWHILE * other->seconds || other->seconds < WORTHWHILE * one->seconds)
-        return one->seconds < other->seconds;
-    return module_is_plainer(one->hold.room->node.module, other->hold.room->node.module);
+    double ends[] = {one->seconds + one->delay, other->seconds + other->delay};
+    if (!isnan(ends[0]) && (ends[0] < time_to_beat(task, ends[1]) || ends[1] < time_to_beat(task, ends[0])))
+        return ends[0] < ends[1];
+    return differ ? command == !!one->hold.gpus : module_is_plainer(first, second);
 }
 
-/* Whether all that is ready would finish sooner in the room that a running task is about to leave. */
+/* How long the task would take in the room that this hold is about to leave; INFINITY if it could not. */
+static double seconds_after(const struct capacity *capacity, const struct task *task, const struct hold *hold,
+                            int share)
+{
+    const struct room *room = hold->room;
+    const struct module *module = room->node.module;
+    int64_t memory = room->memory + hold->memory;
+    int cores = useful_cores(task, MIN(share, room->cores + hold->cores), memory);
+    int gpus = MIN(__builtin_popcountll(hold->gpus), most_gpus(task, module));
+    bool fits = !room->gone && cores <= room->cores + hold->cores && fit_memory(task, cores) <= memory &&
+                gpus >= least_gpus(task) && is_thrifty(capacity->site, task, module, gpus);
+    /* A task that is wider than the hold would need its neighbours' room too. */
+    return fits ? cost_seconds(task, module, cores, gpus) * fmax((double)least_cores(task) / hold->cores, 1)
+                : (double)INFINITY;
+}
+
+/* The most tasks like this one that the faster modules could finish within the time, if they were empty. */
+static double most_finished(const struct capacity *capacity, const struct task *task, int share, double limit)
+{
+    double count = 0;
+    for (const struct module *module = capacity->site->modules;
+         module < capacity->site->modules + capacity->site->module_count; module++) {
+        const struct stock *stock = capacity_stock(capacity, module);
+        if (stock->contested || stock->free_cores == stock->cores || !may_use(capacity, module, task))
+            continue;
+        int cores = useful_cores(task, MIN(share, module->cores), module->memory);
+        double seconds = fmin(cost_seconds(task, module, cores, least_gpus(task)),
+                              cost_seconds(task, module, cores, most_gpus(task, module)));
+        count += seconds < limit ? (double)stock->cores * limit / seconds : 0;
+    }
+    return count;
+}
+
+/* Whether all that is ready of its stage would finish sooner in the rooms that running tasks are about to
+ * leave. */
 static bool is_worth_waiting(const struct capacity *capacity, const struct task *task, int share,
                              double seconds, double now)
 {
-    for (guint i = 0; task->estimate && i < capacity->reservations->len; i++) {
+    const struct family *family = task->family;
+    double limit = time_to_beat(task, seconds),
+           wanted = fmax(family->ready_work / (double)task->work, 1) - 1e-3;
+    if (isnan(seconds) || most_finished(capacity, task, share, limit) < wanted)
+        return false;
+    /* Shorter tasks can fill what a long one leaves of the time. */
+    bool mixed = family->ready.length > 1.1 * wanted;
+    for (guint i = 0; wanted > 0 && i < capacity->reservations->len; i++) {
         const struct reservation *other = capacity->reservations->pdata[i];
-        if (!other || !may_use(capacity, other->module, task))
+        if (!other || capacity_stock(capacity, other->module)->contested ||
+            !may_use(capacity, other->module, task))
             continue;
-        const struct hold *hold = other->holds;
-        int cores = useful_cores(task, MIN(share, hold->room->cores + hold->cores),
-                                 hold->room->memory + hold->memory);
         /* A task that is late is expected to take as long again. */
-        double wait = fabs(other->start + other->seconds - now);
-        if (wait + cost_seconds(task, other->module, cores, false) * task->family->ready.length <
-            WORTHWHILE * seconds)
-            return true;
+        double count = (limit - fabs(other->start + other->seconds - now)) /
+                       seconds_after(capacity, task, other->holds, share);
+        wanted -= count >= 1 ? (mixed ? count : floor(count)) : 0;
     }
-    return false;
+    return wanted <= 0;
 }
 
 static struct offer best_offer(const struct capacity *capacity, const struct task *task, uint32_t rivals,
@@ -125,9 +203,12 @@ static struct offer best_offer(const struct capacity *capacity, const struct tas
     for (const struct module *module = site->modules; module < end; module++) {
         if (!capacity_stock(capacity, module)->free_cores || !may_use(capacity, module, task))
             continue;
-        struct offer offer = find_room(capacity, module, task, share, now);
-        if (is_better(&offer, &best))
-            best = offer;
+        for (int gpus = least_gpus(task); gpus <= most_gpus(task, module); gpus++) {
+            struct offer offer = is_thrifty(site, task, module, gpus)
+                                     ? find_room(capacity, module, task, share, gpus, now)
+                                     : (struct offer){0};
+            best = is_better(task, &offer, &best) ? offer : best;
+        }
     }
     return best.hold.cores && !is_worth_waiting(capacity, task, share, best.seconds, now) ? best
                                                                                           : (struct offer){0};
@@ -150,10 +231,22 @@ struct reservation *placement_reserve(struct capacity *capacity, const struct ta
         reservation = capacity_reserve(capacity, &offer.hold, 1);
         reservation->seconds = offer.seconds;
     }
-    reservation->holds->room->isolated = task->suspicions >= TASK_SUSPECT && !task->family->stage->parts;
+    reservation->holds->room->isolated = task_suspicions(task) >= TASK_SUSPECT && !task->family->stage->parts;
     reservation->start = now;
     reservation->family = task->family;
     return reservation;
+}
+
+int64_t placement_count_rooms(const struct capacity *capacity, const struct task *task)
+{
+    int64_t count = 0;
+    int cores = task->family->stage->resources.cores;
+    for (const struct module *module = capacity->site->modules;
+         module < capacity->site->modules + capacity->site->module_count; module++)
+        if (may_use(capacity, module, task))
+            count += (int64_t)capacity_stock(capacity, module)->rooms->len *
+                     (cores ? module->cores / cores : MAX(most_gpus(task, module) ? module->gpus : 1, 1));
+    return count;
 }
 
 bool placement_could_use(const struct capacity *capacity, const struct allocation *allocation,
@@ -195,9 +288,22 @@ char *placement_explain(const struct site *site, const struct task *task,
                           : g_strdup_printf("The workflow asks for %s.", name);
     GString *text = g_string_new(NULL);
     int cores = reservation->holds->cores;
-    if (task->estimate)
+    bool gpu = reservation->holds->gpus;
+    if (site->objective != OBJECTIVE_TIME)
+        g_string_printf(text, "No module should %s than %s",
+                        site->objective == OBJECTIVE_ENERGY ? "use less energy" : "cost less", name);
+    else if (task->estimate && gpu)
+        g_string_printf(text, "Of the modules with room then, %s should finish it first, on a GPU", name);
+    else if (task->estimate)
         g_string_printf(text, "Of the modules with room then, %s should finish it first, on %d core%s", name,
                         cores, cores == 1 ? "" : "s");
+    else if (!isnan(reservation->seconds))
+        g_string_printf(text,
+                        cost_is_known(task, reservation->module, gpu)
+                            ? "By earlier attempts, no module with room then is much faster than %s"
+                        : site->simulated ? "Of the modules with room then, %s should finish it first"
+                                          : "It has not run on %s yet, which is tried",
+                        name);
     else if (reservation->holds->gpus)
         g_string_printf(text, "Its time is unknown, and %s has a free GPU then", name);
     else

@@ -8,6 +8,9 @@
 struct reservation *placement_reserve(struct capacity *capacity, const struct task *task, uint32_t rivals,
                                       double now);
 
+/* How many launches of a built-in stage could run at once, if each took as much of a node as it may. */
+int64_t placement_count_rooms(const struct capacity *capacity, const struct task *task);
+
 /* Whether the task could start in the allocation if nothing else ran there. */
 bool placement_could_use(const struct capacity *capacity, const struct allocation *allocation,
                          const struct task *task, double now);

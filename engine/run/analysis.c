@@ -7,6 +7,7 @@
 #include "workflows/language/problems.h"
 #include "workflows/model/files.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { SOURCE, ROLE, DEPTH, LABEL, ENTRIES };
@@ -179,7 +180,12 @@ struct attempt *analysis_run_here(struct engine *engine, struct task *task, cons
     struct reservation *whole = g_alloca(sizeof *whole + sizeof *whole->holds);
     *whole = (struct reservation){.module = &here, .count = 1};
     *whole->holds = (struct hold){.room = &room, .cores = here.cores, .memory = here.memory, .ranks = 1};
-    scoped(launch) *launch = launch_make(engine, task, whole, folder, error);
+    whole->seconds = NAN;
+    struct company alone;
+    company_of_one(&alone, task);
+    scoped(launch) *launch = launch_make(engine, &alone, whole, (char *[]){(char *)folder}, error);
+    if (!launch && !*error)
+        (void)error_fail(error, "its input changed while it was being analysed");
     g_autofree char *path = path_join(workdir, folder), *metrics = path_join(path, ATTEMPT_METRICS_FILE),
                     *printed = NULL;
     if (!launch || !folder_make(path, error))

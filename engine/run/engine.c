@@ -1,13 +1,14 @@
 /* Decides what becomes of each task: skipped, reused, or run. */
 #include "engine/run/engine.h"
 
+#include "engine/plan/cost.h"
 #include "engine/run/analysis.h"
+#include "engine/run/dispatch.h"
+#include "engine/run/setbacks.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
 
-/* An input that changes under a task this often is probably changed by the task. */
-#define MAX_STALE 2
 /* A task whose worker has died under it this often is not started again. From half of that on, it runs alone.
  */
 #define MAX_SUSPICIONS (2 * TASK_SUSPECT)
@@ -30,6 +31,7 @@ struct engine *engine_new(const struct project *project, bool forecast)
                               .leaders = g_hash_table_new(digest_hash, digest_equal),
                               .analyses = analyses_new(),
                               .queues = g_ptr_array_new(),
+                              .models = cost_models_new(),
                               .changed = g_ptr_array_new(),
                               .adopters = g_ptr_array_new(),
                               .resumed = project->run->leg > 1};
@@ -41,6 +43,7 @@ void engine_free(struct engine *engine)
     g_hash_table_unref(engine->leaders);
     g_hash_table_unref(engine->analyses);
     g_ptr_array_unref(engine->queues);
+    g_hash_table_unref(engine->models);
     g_ptr_array_unref(engine->changed);
     g_ptr_array_unref(engine->adopters);
     capacity_free(engine->capacity);
@@ -52,26 +55,6 @@ void engine_free(struct engine *engine)
 bool engine_is_forced(const struct engine *engine, const struct stage *stage)
 {
     return engine->forced && g_strv_contains(engine->forced, stage->name);
-}
-
-/* Later stages go first, so that each member's chain is finished early. */
-static void enqueue(struct engine *engine, struct task *task)
-{
-    struct family *family = task->family;
-    g_queue_push_tail(&family->ready, task);
-    if (family->ready.length > 1)
-        return;
-    guint place = engine->queues->len;
-    while (place > 0 && ((struct family *)engine->queues->pdata[place - 1])->depth < family->depth)
-        place--;
-    g_ptr_array_insert(engine->queues, (int)place, family);
-}
-
-static void dequeue(struct engine *engine, struct task *task)
-{
-    g_queue_remove(&task->family->ready, task);
-    if (task->family->ready.length == 0)
-        g_ptr_array_remove(engine->queues, task->family);
 }
 
 /* Tasks with the same key may go on without it. */
@@ -88,13 +71,13 @@ void engine_move(struct engine *engine, struct task *task, enum task_state state
 {
     struct family *family = task->family;
     if (task->state == TASK_READY)
-        dequeue(engine, task);
+        dispatch_dequeue(engine, task);
     family->counts[task->state]--;
     family->counts[task->state = (uint8_t)state]++;
     family->reused += task->reused;
     family->foreseen |= state == TASK_DONE && !task->result;
     if (state == TASK_READY)
-        enqueue(engine, task);
+        dispatch_enqueue(engine, task);
     else if (state != TASK_RUNNING)
         release_followers(engine, task);
     if (task_is_analysis(task))
@@ -214,6 +197,18 @@ static bool is_taken_care_of(struct engine *engine, struct task *task)
     return false;
 }
 
+/* A plan of a command that has never run needs no traits. */
+static void make_ready(struct engine *engine, struct task *task)
+{
+    struct family *family = task->family;
+    if (!family->model)
+        family->model = cost_model_of(engine->models, engine->catalog, engine->site, family->stage);
+    if (!family->errand && (!engine->graph->forecast || family->model->recorded || engine->site->simulated))
+        cost_describe(task, engine->binding);
+    company_describe(task, engine->binding);
+    engine_move(engine, task, TASK_READY);
+}
+
 static bool examine(struct engine *engine, struct task *task, GError **error)
 {
     const struct stage *stage = task->family->stage;
@@ -232,8 +227,10 @@ static bool examine(struct engine *engine, struct task *task, GError **error)
     task->provisional = engine->binding->unknown;
     if (!task->provisional && is_taken_care_of(engine, task))
         return true;
-    if (task->suspicions >= MAX_SUSPICIONS)
-        return error_fail(error, "it seems to kill its worker: %d died while it ran", task->suspicions);
+    if (task_suspicions(task) >= MAX_SUSPICIONS)
+        return error_fail(error, "it seems to kill its worker: %d died while it ran", task_suspicions(task));
+    if (task->setbacks && task->setbacks->verdict)
+        return error_fail(error, "%s", task->setbacks->verdict);
     bool estimated = true;
     if (stage->declaration && !analysis_estimate(engine, task, &estimated, error))
         return false;
@@ -242,7 +239,7 @@ static bool examine(struct engine *engine, struct task *task, GError **error)
         return false;
     }
     if (estimated)
-        engine_move(engine, task, TASK_READY);
+        make_ready(engine, task);
     return true;
 }
 
@@ -264,29 +261,6 @@ bool engine_settle(struct engine *engine, GError **error)
     return true;
 }
 
-void engine_dispatch(struct engine *engine, double now,
-                     void (*start)(void *context, struct task *task, struct reservation *reservation),
-                     void *context)
-{
-    for (guint i = 0; i < engine->queues->len;) {
-        struct family *family = engine->queues->pdata[i];
-        struct task *task = g_queue_peek_head(&family->ready);
-        uint32_t rivals = family->counts[TASK_READY] + family->counts[TASK_RUNNING];
-        struct reservation *reservation = placement_reserve(engine->capacity, task, rivals, now);
-        if (reservation)
-            start(context, task, reservation);
-        else
-            i++;
-    }
-}
-
-/* It gets one more attempt, at the start of a job of full length, unless it has had about that. */
-static bool may_outlast(const struct engine *engine, struct task *task, const struct attempt *attempt)
-{
-    return task->expiries++ == 0 &&
-           attempt->seconds < 0.75 * site_module(engine->site, attempt->module)->seconds;
-}
-
 void engine_conclude(struct engine *engine, struct task *task, const struct attempt *attempt)
 {
     struct family *family = task->family;
@@ -294,13 +268,12 @@ void engine_conclude(struct engine *engine, struct task *task, const struct atte
     if (attempt->outcome == OUTCOME_DONE) {
         family->mean_seconds +=
             (attempt->seconds - family->mean_seconds) / MIN(family->counts[TASK_DONE] + 1, 8);
+        cost_learn(task, attempt);
+        g_clear_pointer(&task->traits, g_free);
         take_result(engine, task, attempt);
     } else if (attempt->outcome == OUTCOME_CANCELLED) {
         engine_move(engine, task, TASK_WAITING);
-    } else if (attempt->outcome == OUTCOME_LOST ||
-               (attempt->outcome == OUTCOME_EXPIRED && may_outlast(engine, task, attempt)) ||
-               (attempt->outcome == OUTCOME_STALE && ++task->stale < MAX_STALE) ||
-               (attempt->outcome == OUTCOME_FAILED && ++task->failures <= family->stage->retries)) {
+    } else if (setbacks_forgive(engine->site, task, attempt)) {
         g_free(task->message);
         task->message = g_strdup(attempt->message);
         store_distrust(engine->store);

@@ -22,6 +22,10 @@ struct engine {
     GHashTable *leaders;  /* key -> the task that runs or has run for all with that key */
     GHashTable *analyses; /* analysis.c */
     GPtrArray *queues;    /* the families that have ready tasks, the most urgent first */
+    GHashTable *models;   /* of costs */
+    const double *spans;  /* by stage: how long a forecast gave each; or NULL */
+    uint64_t folders;     /* of attempts, that it has named */
+    bool measured;        /* the families have their sequels */
     GPtrArray *changed;   /* tasks that the catalog has yet to hear of */
 
     GHashTable *adopted; /* key -> folder, of attempts that an earlier engine left running; or NULL */
@@ -58,11 +62,6 @@ void engine_recall(struct engine *engine, struct task *task);
 
 /* Grows the graph and examines tasks, until each is ready, waits, or has ended. */
 bool engine_settle(struct engine *engine, GError **error);
-
-/* Offers every ready task for which there is room. `start` takes it out of the ready state. */
-void engine_dispatch(struct engine *engine, double now,
-                     void (*start)(void *context, struct task *task, struct reservation *reservation),
-                     void *context);
 
 /* Takes the final record of the task's attempt. */
 void engine_conclude(struct engine *engine, struct task *task, const struct attempt *attempt);

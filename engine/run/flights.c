@@ -2,9 +2,9 @@
 #include "engine/run/flights.h"
 
 #include "engine/plan/fit.h"
+#include "engine/run/dispatch.h"
 #include "engine/run/launch.h"
-
-#include <inttypes.h>
+#include "engine/run/setbacks.h"
 
 /* A short task would spend much of its time waiting for us, so its slot gets this much work ahead. */
 #define AHEAD_SECONDS 0.05
@@ -37,47 +37,54 @@ static double now_of(const struct flights *flights)
     return flights->scheduler->kind->now(flights->scheduler);
 }
 
-static struct launch *prepare(struct flights *flights, struct task *task,
+static struct launch *prepare(struct flights *flights, const struct company *company,
                               const struct reservation *reservation, GError **error)
 {
-    struct engine *engine = flights->engine;
-    if (!binding_make(engine->binding, task, true, error) || !digest_equal(&engine->binding->key, &task->key))
-        return NULL;
-    g_autofree char *folder =
-        g_strdup_printf("runs/%" PRId64 "/%s/%" PRId64 ".%" PRIu64, engine->run->id,
-                        task->family->stage->name, engine->run->leg, ++flights->attempts);
-    struct launch *launch = launch_make(engine, task, reservation, folder, error);
+    g_auto(GStrv) folders = g_new0(char *, company->count + 1);
+    for (size_t i = 0; i < company->count; i++)
+        folders[i] = launch_name_folder(flights->engine, company->whole.family->stage);
+    struct launch *launch = launch_make(flights->engine, company, reservation, folders, error);
     double deadline = fit_deadline(reservation->holds->room->node.allocation);
     if (launch && deadline > 0)
         launch->expiry = MAX(deadline - now_of(flights), 1);
     return launch;
 }
 
-static void start(void *context, struct task *task, struct reservation *reservation)
+static void start(void *context, const struct company *company, struct reservation *reservation)
 {
     struct flights *flights = context;
     struct scheduler *scheduler = flights->scheduler;
     size_t worker = reservation->holds->room->node.worker;
     g_autoptr(GError) error = NULL;
-    scoped(launch) *launch = prepare(flights, task, reservation, &error);
-    if (!launch || !scheduler->kind->acquire(scheduler, worker, &error)) {
-        if (error)
-            engine_give_up(flights->engine, task, TASK_FAILED, "%s", error->message);
-        else /* something that it reads has changed since it was examined */
-            engine_recall(flights->engine, task);
-        if (reservation->tasks.length == 0)
-            capacity_release(flights->engine->capacity, reservation);
-        return;
+    scoped(launch) *launch = prepare(flights, company, reservation, &error);
+    bool good = launch && scheduler->kind->acquire(scheduler, worker, &error);
+    if (good) {
+        scheduler->kind->send(scheduler, worker, &(struct message){.kind = MESSAGE_LAUNCH, .launch = launch});
+        g_queue_push_tail(&reservation->tasks, company->tasks[0]);
     }
-    scheduler->kind->send(scheduler, worker, &(struct message){.kind = MESSAGE_LAUNCH, .launch = launch});
-    task_clear_result(task);
-    task->attempt = g_strdup(((struct attempt *)launch->attempts->pdata[0])->folder);
-    struct flight *flight = g_new(struct flight, 1);
-    *flight = (struct flight){task, worker};
-    g_hash_table_insert(flights->by_folder, g_strdup(task->attempt), flight);
-    task->module = g_intern_string(reservation->module->name);
-    g_queue_push_tail(&reservation->tasks, task);
-    engine_move(flights->engine, task, TASK_RUNNING);
+    for (size_t i = 0; i < company->count; i++) {
+        struct task *task = company->tasks[i];
+        if (good) {
+            task_clear_result(task);
+            task->attempt = g_strdup(((struct attempt *)launch->attempts->pdata[i])->folder);
+            struct flight *flight = g_new(struct flight, 1);
+            *flight = (struct flight){task, worker};
+            g_hash_table_insert(flights->by_folder, g_strdup(task->attempt), flight);
+            task->module = g_intern_string(reservation->module->name);
+            engine_move(flights->engine, task, TASK_RUNNING);
+        } else if (error) {
+            engine_give_up(flights->engine, task, TASK_FAILED, "%s", error->message);
+        } else {
+            engine_recall(flights->engine, task);
+        }
+    }
+    if (reservation->tasks.length == 0)
+        capacity_release(flights->engine->capacity, reservation);
+}
+
+static bool is_brief(const struct task *task)
+{
+    return !task->setbacks && !((double)task->work > AHEAD_SECONDS);
 }
 
 /* Not while a later stage waits for room, which a slot that is always fed would never leave. */
@@ -91,10 +98,14 @@ static void send_ahead(struct flights *flights, double now)
         if (!family || !family->stage->command || family->stage->parts || family->mean_seconds == 0 ||
             fit_is_expiring(reservation->holds->room->node.allocation, now))
             continue;
-        while (family->ready.length && family->depth == ((struct family *)queues->pdata[0])->depth &&
-               task_is_untroubled(g_queue_peek_head(&family->ready)) &&
-               reservation->tasks.length + 1 < MIN(AHEAD_SECONDS / family->mean_seconds, MAX_AHEAD))
-            start(flights, g_queue_peek_head(&family->ready), reservation);
+        struct company alone;
+        while (reservations->pdata[i] && family->ready.length &&
+               family->depth == ((struct family *)queues->pdata[0])->depth &&
+               is_brief(family->ready.head->data) &&
+               reservation->tasks.length + 1 < MIN(AHEAD_SECONDS / family->mean_seconds, MAX_AHEAD)) {
+            company_of_one(&alone, family->ready.head->data);
+            start(flights, &alone, reservation);
+        }
     }
 }
 
@@ -102,7 +113,7 @@ void flights_dispatch(struct flights *flights)
 {
     double now = now_of(flights);
     adoption_occupy(flights->adoption, flights->engine);
-    engine_dispatch(flights->engine, now, start, flights);
+    dispatch_ready(flights->engine, now, start, flights);
     send_ahead(flights, now);
 }
 
@@ -127,14 +138,28 @@ static const struct module *module_of(const struct capacity *capacity, size_t wo
     return NULL;
 }
 
-/* Those that were running when their worker died by itself may have killed it. */
-static void suspect_running(const struct capacity *capacity, size_t worker)
+/* The tasks that were running may have killed their worker, or used up what their job had. */
+static void blame_running(const struct flights *flights, size_t worker, const struct message *message)
 {
-    for (guint i = 0; i < capacity->reservations->len; i++) {
-        struct reservation *reservation = capacity->reservations->pdata[i];
-        if (reservation && reservation->holds->room->node.worker == worker)
-            for (GList *item = reservation->tasks.head; item; item = item->next)
-                ((struct task *)item->data)->suspicions++;
+    const struct engine *engine = flights->engine;
+    for (guint i = 0; i < engine->capacity->reservations->len; i++) {
+        const struct reservation *reservation = engine->capacity->reservations->pdata[i];
+        const struct hold *hold = reservation ? reservation->holds : NULL;
+        if (!hold || hold->room->node.worker != worker)
+            continue;
+        struct task *task = reservation->tasks.head->data;
+        int64_t share = hold->room->node.memory / hold->room->node.cores * hold->cores;
+        if (message->outcome == OUTCOME_OUT_OF_MEMORY &&
+            !setbacks_raise_memory(engine->site, task, MAX(hold->memory, share)))
+            setbacks_of(task)->verdict = "its job ran out of memory";
+        /* Slurm may have given the job less time than was asked for. */
+        double deadline = fit_deadline(hold->room->node.allocation);
+        if ((message->outcome == OUTCOME_EXPIRED || (deadline > 0 && now_of(flights) > deadline)) &&
+            !setbacks_raise_time(engine->site, task, reservation->module,
+                                 now_of(flights) - reservation->start))
+            setbacks_of(task)->verdict = "its job ran out of time";
+        for (const GList *item = reservation->tasks.head; message->replaced && item; item = item->next)
+            setbacks_of(item->data)->suspicions++;
     }
 }
 
@@ -143,8 +168,7 @@ static void lose_worker(struct flights *flights, size_t worker, const struct mes
 {
     struct engine *engine = flights->engine;
     const struct module *module = module_of(engine->capacity, worker);
-    if (message->replaced)
-        suspect_running(engine->capacity, worker);
+    blame_running(flights, worker, message);
     capacity_lose_worker(engine->capacity, worker, message->replaced);
     if (module) {
         g_autofree char *loss = g_strdup_printf("a worker of %s was lost: %s", module->name, message->text);

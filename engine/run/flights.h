@@ -9,8 +9,7 @@ struct flights {
     struct adoption *adoption;
     struct scheduler *scheduler;
     GHashTable *by_folder;
-    uint64_t attempts; /* of this engine */
-    char *loss;        /* of the latest worker */
+    char *loss; /* of the latest worker */
     GError *error;
 };
 

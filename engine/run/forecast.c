@@ -3,6 +3,8 @@
 
 #include "engine/plan/gather.h"
 #include "engine/run/analysis.h"
+#include "engine/run/dispatch.h"
+#include "engine/run/launch.h"
 #include "workflows/model/files.h"
 
 #include <math.h>
@@ -11,22 +13,19 @@
 #define ANALYSIS_BUDGET (INT64_C(1) << 30)
 /* On the forecast's clock, for a task whose time is unknown. */
 #define NOMINAL_SECONDS 1.0
-#define SUPPLY_SECONDS 0.1
+#define SUPPLY_SECONDS 1.0
 
 struct player {
     struct forecast *forecast;
     struct engine *engine;
     GQueue running; /* reservations, by their ends */
     double now;
+    double event;    /* when a task last ended */
     double supplied; /* when the jobs were last reviewed */
-    bool granted;    /* or taken back, since then */
     int64_t budget;
+    GRand *errors;        /* of a simulation, or NULL */
+    GHashTable *attempts; /* likewise; by task, while it runs */
 };
-
-static double end_of(const struct reservation *reservation)
-{
-    return reservation->start + (isnan(reservation->seconds) ? NOMINAL_SECONDS : reservation->seconds);
-}
 
 static void analyse_here(struct player *player, struct task *task)
 {
@@ -117,64 +116,126 @@ static void allot(struct player *player, const struct task *task, const struct r
             allotment->memory = MAX(allotment->memory, hold->memory);
         }
     allotment->tasks++;
-    allotment->end = MAX(allotment->end, end_of(reservation));
+    allotment->end = MAX(allotment->end, reservation->end);
     allotment->untimed |= isnan(reservation->seconds) != 0;
     allotment->provisional |= task->provisional;
     if (allotment->untimed)
         player->forecast->seconds = NAN;
 }
 
-static void start(void *context, struct task *task, struct reservation *reservation)
+static void simulate(struct player *player, const struct company *company,
+                     const struct reservation *reservation)
+{
+    for (size_t i = 0; i < company->count; i++) {
+        struct task *task = company->tasks[i];
+        task->attempt = launch_name_folder(player->engine, task->family->stage);
+        struct attempt *attempt = launch_describe(player->engine, company, i, reservation, task->attempt);
+        attempt->outcome = OUTCOME_SIMULATED;
+        attempt->started = player->engine->run->started + player->now;
+        attempt->seconds = (reservation->end - reservation->start) * company->shares[i];
+        task->module = g_intern_string(attempt->module);
+        g_hash_table_insert(player->attempts, task, attempt);
+    }
+}
+
+static void start(void *context, const struct company *company, struct reservation *reservation)
 {
     struct player *player = context;
-    for (const struct hold *hold = reservation->holds; hold < reservation->holds + reservation->count; hold++)
-        if (hold == reservation->holds || hold->room->node.module != hold[-1].room->node.module)
-            allot(player, task, reservation, hold->room->node.module);
-    g_queue_push_tail(&reservation->tasks, task);
+    double seconds = isnan(reservation->seconds) ? NOMINAL_SECONDS : reservation->seconds,
+           error = player->engine->site->error;
+    reservation->end =
+        player->now +
+        seconds * (player->errors ? g_rand_double_range(player->errors, 1 - error, 1 + error) : 1);
     GList *before = player->running.tail;
-    while (before && end_of(before->data) > end_of(reservation))
+    while (before && ((struct reservation *)before->data)->end > reservation->end)
         before = before->prev;
     g_queue_insert_after(&player->running, before, reservation);
-    engine_move(player->engine, task, TASK_RUNNING);
+    if (player->errors)
+        simulate(player, company, reservation);
+    for (size_t i = 0; i < company->count; i++) {
+        for (const struct hold *hold = reservation->holds; hold < reservation->holds + reservation->count;
+             hold++)
+            if (hold == reservation->holds || hold->room->node.module != hold[-1].room->node.module)
+                allot(player, company->tasks[i], reservation, hold->room->node.module);
+        g_queue_push_tail(&reservation->tasks, company->tasks[i]);
+        engine_move(player->engine, company->tasks[i], TASK_RUNNING);
+    }
 }
 
-/* Every job starts at once. */
-static void grant(void *context, struct allocation *allocation)
+static void finish(struct player *player, struct reservation *reservation)
+{
+    for (const GList *item = reservation->tasks.head; item; item = item->next) {
+        if (player->attempts)
+            store_add(player->engine->store, g_hash_table_lookup(player->attempts, item->data));
+        engine_move(player->engine, item->data, TASK_DONE);
+    }
+    capacity_release(player->engine->capacity, reservation);
+}
+
+/* A job starts after the wait that is expected of its modules. */
+static void submit(void *context, struct allocation *allocation)
 {
     struct player *player = context;
-    allocation->state = ALLOCATION_RUNNING;
-    allocation->arrived = player->now;
-    for (size_t i = 0; i < allocation->count; i++)
-        for (int node = 0; node < allocation->components[i].nodes; node++) {
-            struct site_node granted = allocation_node(allocation, i, 0);
-            capacity_add(player->engine->capacity, &granted);
-        }
-    player->granted = true;
+    const struct supply *supply = player->forecast->supply;
+    allocation->arrived = player->now + supply_expected_wait(supply, allocation);
+    if (!player->errors)
+        return;
+    allocation->id = g_strdup_printf("%u", supply->allocations->len);
+    allocation->name =
+        g_strdup_printf("simulated-%" G_GINT64_FORMAT "-%s", player->engine->run->id, allocation->id);
 }
 
-static void take_back(void *context, struct allocation *allocation, size_t component)
+static void release(G_GNUC_UNUSED void *context, struct allocation *allocation, size_t component)
 {
-    ((struct player *)context)->granted = true;
     allocation->state = component ? allocation->state : ALLOCATION_ENDED;
 }
 
-static void dispatch(struct player *player)
+static bool grant(struct player *player)
+{
+    const GPtrArray *open = player->forecast->supply->open;
+    bool granted = false;
+    for (guint i = 0; i < open->len; i++) {
+        struct allocation *allocation = open->pdata[i];
+        if (allocation->state != ALLOCATION_WAITING || allocation->arrived > player->now)
+            continue;
+        granted = true;
+        allocation->state = ALLOCATION_RUNNING;
+        for (size_t j = 0; j < allocation->count; j++)
+            for (int *count = &allocation->components[j].granted; *count < allocation->components[j].nodes;
+                 ++*count) {
+                struct site_node node = allocation_node(allocation, j, 0);
+                capacity_add(player->engine->capacity, &node);
+            }
+    }
+    return granted;
+}
+
+/* Returns when jobs should be looked at again, or INFINITY. */
+static double dispatch(struct player *player)
 {
     struct supply *supply = player->forecast->supply;
-    do {
-        engine_dispatch(player->engine, player->now, start, player);
-        player->granted = false;
-        bool idle = player->running.length == 0;
-        if (!supply ||
-            (idle ? !player->engine->queues->len : player->now < player->supplied + SUPPLY_SECONDS))
-            return;
-        player->supplied = player->now;
-        /* An idle job may be in the way, until it is given back. */
-        if (supply_update(supply, player->now) && idle && !player->granted) {
-            player->now++;
-            player->granted = true;
+    dispatch_ready(player->engine, player->now, start, player);
+    if (!supply)
+        return INFINITY;
+    bool hope = true;
+    for (bool due = player->now >= player->supplied + SUPPLY_SECONDS || !player->running.length;;
+         due = true) {
+        if (due) {
+            hope = supply_update(supply, player->now);
+            player->supplied = player->now;
         }
-    } while (player->granted);
+        if (!grant(player))
+            break;
+        dispatch_ready(player->engine, player->now, start, player);
+    }
+    /* Ever less often while nothing happens, so that a run of months takes few steps. */
+    double next = hope && player->engine->queues->len
+                      ? player->now + fmax(SUPPLY_SECONDS, (player->now - player->event) / 4)
+                      : (double)INFINITY;
+    for (guint i = 0; isfinite(next) && i < supply->open->len; i++)
+        if (((struct allocation *)supply->open->pdata[i])->state == ALLOCATION_WAITING)
+            next = fmin(next, ((struct allocation *)supply->open->pdata[i])->arrived);
+    return next;
 }
 
 static bool play(struct player *player, GError **error)
@@ -186,16 +247,17 @@ static bool play(struct player *player, GError **error)
             analyse_here(player, first->tasks);
             continue;
         }
-        dispatch(player);
-        if (player->running.length == 0) {
-            player->forecast->seconds += player->now;
+        double next = dispatch(player);
+        const struct reservation *earliest = g_queue_peek_head(&player->running);
+        if (!earliest && isinf(next)) {
+            player->forecast->seconds = (player->errors ? 0 : player->forecast->seconds) + player->now;
             return true;
         }
-        player->now = end_of(g_queue_peek_head(&player->running));
-        while (player->running.length && end_of(g_queue_peek_head(&player->running)) <= player->now) {
-            struct reservation *reservation = g_queue_pop_head(&player->running);
-            engine_move(engine, g_queue_peek_head(&reservation->tasks), TASK_DONE);
-            capacity_release(engine->capacity, reservation);
+        player->now = earliest ? fmin(next, earliest->end) : next;
+        while (player->running.length &&
+               ((struct reservation *)player->running.head->data)->end <= player->now) {
+            player->event = player->now;
+            finish(player, g_queue_pop_head(&player->running));
         }
     }
     g_queue_clear(&player->running);
@@ -207,7 +269,9 @@ static void allotment_clear(void *allotment)
     g_free(((struct allotment *)allotment)->reason);
 }
 
-static struct forecast *make(const struct project *project, bool heed_force, GError **error)
+enum purpose { FOR_PLAN, FOR_UNFORCED_PLAN, FOR_SIMULATION };
+
+static struct forecast *make(const struct project *project, enum purpose purpose, GError **error)
 {
     scoped(forecast) *forecast = g_new(struct forecast, 1);
     *forecast = (struct forecast){engine_new(project, true),
@@ -216,17 +280,34 @@ static struct forecast *make(const struct project *project, bool heed_force, GEr
         forecast->stages[i].allotments = g_array_new(FALSE, FALSE, sizeof(struct allotment));
         g_array_set_clear_func(forecast->stages[i].allotments, allotment_clear);
     }
-    if (!heed_force)
+    if (purpose == FOR_UNFORCED_PLAN)
         forecast->engine->forced = NULL;
-    struct player player = {.forecast = forecast, .engine = forecast->engine, .budget = ANALYSIS_BUDGET};
+    g_autoptr(GRand) errors =
+        purpose == FOR_SIMULATION ? g_rand_new_with_seed((guint32)project->site->seed) : NULL;
+    g_autoptr(GHashTable) attempts = errors ? g_hash_table_new(NULL, NULL) : NULL;
+    struct player player = {.forecast = forecast,
+                            .engine = forecast->engine,
+                            .supplied = -INFINITY,
+                            .budget = ANALYSIS_BUDGET,
+                            .errors = errors,
+                            .attempts = attempts};
     if (project->site->has_jobs)
-        forecast->supply = supply_new(forecast->engine, (struct supplier){grant, take_back, &player});
-    return play(&player, error) ? g_steal_pointer(&forecast) : NULL;
+        forecast->supply = supply_new(forecast->engine, (struct supplier){submit, release, &player});
+    if (!play(&player, error))
+        return NULL;
+    if (forecast->supply)
+        supply_release_all(forecast->supply, true);
+    return g_steal_pointer(&forecast);
 }
 
 struct forecast *forecast_make(const struct project *project, GError **error)
 {
-    return make(project, true, error);
+    return make(project, FOR_PLAN, error);
+}
+
+struct forecast *forecast_simulate(const struct project *project, GError **error)
+{
+    return make(project, FOR_SIMULATION, error);
 }
 
 void forecast_free(struct forecast *forecast)
@@ -291,7 +372,7 @@ static bool surely_fits(const struct project *project)
 
 static bool retire_forced(const struct project *project, GError **error)
 {
-    scoped(forecast) *unforced = make(project, false, error);
+    scoped(forecast) *unforced = make(project, FOR_UNFORCED_PLAN, error);
     for (char **name = project->run->forced; unforced && *name; name++) {
         const struct family *family =
             &unforced->engine->graph->families[workflow_stage(project->workflow, *name)->index];
@@ -302,12 +383,18 @@ static bool retire_forced(const struct project *project, GError **error)
     return unforced;
 }
 
-bool forecast_admit(const struct project *project, GError **error)
+bool forecast_admit(const struct project *project, double *spans, GError **error)
 {
     if (!surely_fits(project)) {
         scoped(forecast) *forecast = forecast_make(project, error);
         if (!forecast || !forecast_check_fit(forecast, error))
             return false;
+        for (size_t i = 0; i < project->workflow->stage_count; i++)
+            for (guint j = 0; j < forecast->stages[i].allotments->len; j++) {
+                const struct allotment *allotment =
+                    &g_array_index(forecast->stages[i].allotments, struct allotment, j);
+                spans[i] = MAX(spans[i], allotment->end - allotment->start);
+            }
     }
     return project->run->id || !project->run->forced || retire_forced(project, error);
 }

@@ -28,6 +28,10 @@ struct forecast {
 };
 
 struct forecast *forecast_make(const struct project *project, GError **error);
+
+/* The same with the errors of the site file's `simulation`, and with an attempt in the store for each task.
+ */
+struct forecast *forecast_simulate(const struct project *project, GError **error);
 void forecast_free(struct forecast *forecast);
 SCOPED_DEFINE(forecast, forecast_free)
 
@@ -38,5 +42,6 @@ bool forecast_check_fit(const struct forecast *forecast, GError **error);
 bool forecast_check_tasks(const struct forecast *forecast, GError **error);
 
 /* Before a run: refuses it if a task fits nowhere, and retires the results of its forced stages, so that they
- * never mix with new ones. The store has then to be written. */
-bool forecast_admit(const struct project *project, GError **error);
+ * never mix with new ones. The store has then to be written. Fills in how long built-in stages should take.
+ */
+bool forecast_admit(const struct project *project, double *spans, GError **error);

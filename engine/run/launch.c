@@ -1,6 +1,7 @@
 /* Builds commands and environments. */
 #include "engine/run/launch.h"
 
+#include "engine/plan/cost.h"
 #include "engine/plan/named_files.h"
 #include "engine/run/analysis.h"
 #include "engine/run/script.h"
@@ -9,29 +10,52 @@
 #include "workflows/model/files.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define add_formatted(array, ...) g_ptr_array_add(array, g_strdup_printf(__VA_ARGS__))
 
-static struct attempt *make_attempt(struct engine *engine, const struct task *task,
-                                    const struct reservation *reservation, const char *folder)
+struct attempt *launch_describe(const struct engine *engine, const struct company *company, size_t index,
+                                const struct reservation *reservation, const char *folder)
 {
+    const struct task *task = company->tasks[index];
+    const struct hold *first = reservation->holds;
     const struct stage *stage = task->family->stage;
-    const struct binding *binding = engine->binding;
     struct attempt *attempt = attempt_new();
     attempt->folder = g_strdup(folder);
     attempt->run = engine->run->id;
     attempt->stage = g_strdup(stage->name);
     attempt->member = task->member;
     attempt->number = task->attempts + 1;
-    attempt->key = binding->key;
-    attempt->recipe = g_strdup(binding->recipe->str);
     attempt->module = g_strdup(reservation->module->name);
-    attempt->device = g_strdup(stage->command && reservation->holds->gpus ? "cuda" : "cpu");
+    attempt->device = g_strdup(
+        first->gpus && (stage->command || (task->estimate && task->estimate->gpu_seconds > 0)) ? "cuda"
+                                                                                               : "cpu");
     for (size_t i = 0; i < reservation->count; i++) {
         attempt->cores += reservation->holds[i].cores;
         attempt->ranks += reservation->holds[i].ranks;
     }
-    attempt->checkpoint = store_checkpoint(task_checkpoint_key(task));
+    attempt->gpus = __builtin_popcountll(first->gpus);
+    attempt->memory = first->memory;
+    double work = cost_work(&company->whole, first->cores, first->gpus);
+    if (task->traits && !isnan(work)) {
+        attempt->kind = g_strdup(task->family->model->kind);
+        attempt->traits = g_strdup(task->traits);
+        attempt->work = work * company->shares[index];
+    }
+    attempt->estimate = isnan(reservation->seconds) ? 0 : reservation->seconds * company->shares[index];
+    return attempt;
+}
+
+/* Members that share a process have no checkpoint: each is kept as soon as it is done. */
+static struct attempt *make_attempt(const struct engine *engine, const struct company *company, size_t index,
+                                    const struct reservation *reservation, const char *folder)
+{
+    const struct stage *stage = company->whole.family->stage;
+    const struct binding *binding = engine->binding;
+    struct attempt *attempt = launch_describe(engine, company, index, reservation, folder);
+    attempt->key = binding->key;
+    attempt->recipe = g_strdup(binding->recipe->str);
+    attempt->checkpoint = company->count == 1 ? store_checkpoint(task_checkpoint_key(company->tasks[0])) : NULL;
     for (guint i = 0; i < binding->inputs->len; i++)
         artifacts_add(attempt->inputs, &g_array_index(binding->inputs, struct artifact, i));
     for (const struct output *output = stage->outputs; output < stage->outputs + stage->output_count;
@@ -84,6 +108,10 @@ static void add_builtin(GPtrArray *command, struct engine *engine, const struct 
         if (input->array && !converted)
             add_formatted(command, "--array=%s=%s", stage->in.items[i].name, input->array);
     }
+}
+
+static void add_values(GPtrArray *command, const struct engine *engine, const struct stage *stage)
+{
     for (size_t i = 0; i < stage->with.count; i++)
         add_formatted(command, "--with=%s=%s", stage->with.items[i].name,
                       g_array_index(engine->binding->with, struct bound, i).text);
@@ -125,25 +153,44 @@ static bool add_world(GPtrArray *command, const struct engine *engine, const str
     return true;
 }
 
-struct launch *launch_make(struct engine *engine, const struct task *task,
-                           const struct reservation *reservation, const char *folder, GError **error)
+/* False, without an error, if something that the task reads has changed since it was examined. */
+static bool add_attempt(struct launch *launch, struct engine *engine, const struct company *company,
+                        size_t index, const struct reservation *reservation, const char *folder,
+                        GError **error)
 {
+    const struct task *task = company->tasks[index];
+    if (!binding_make(engine->binding, task, true, error) || !digest_equal(&engine->binding->key, &task->key))
+        return false;
+    g_ptr_array_add(launch->attempts, make_attempt(engine, company, index, reservation, folder));
+    if (task->family->stage->command)
+        return true;
+    if (index == 0)
+        add_builtin(launch->command, engine, task, reservation);
+    if (company->count > 1)
+        add_formatted(launch->command, "--member=%s/%s", store_workdir(engine->store), folder);
+    add_values(launch->command, engine, task->family->stage);
+    return true;
+}
+
+struct launch *launch_make(struct engine *engine, const struct company *company,
+                           const struct reservation *reservation, char *const *folders, GError **error)
+{
+    const struct task *task = company->tasks[0];
     const struct stage *stage = task->family->stage;
-    g_autofree char *path = path_join(store_workdir(engine->store), folder);
+    g_autofree char *path = path_join(store_workdir(engine->store), folders[0]);
     scoped(launch) *launch = launch_new();
     launch->slot = reservation->slot;
     launch->holds = reservation_describe(reservation);
     launch->gpus = stage->parts ? -1 : (int64_t)reservation->holds->gpus;
     launch->time_limit = stage->resources.seconds;
-    struct attempt *attempt = make_attempt(engine, task, reservation, folder);
-    g_ptr_array_add(launch->attempts, attempt);
-    add_standard_variables(launch->environment, attempt, reservation);
+    for (size_t i = 0; i < company->count; i++)
+        if (!add_attempt(launch, engine, company, i, reservation, folders[i], error))
+            return NULL;
+    add_standard_variables(launch->environment, launch->attempts->pdata[0], reservation);
     for (guint i = 0; i < task->family->named->links->len; i++)
         g_ptr_array_add(launch->links, g_strdup(task->family->named->links->pdata[i]));
     if (stage->command)
         add_own_variables(launch->environment, stage, engine->binding, path);
-    else
-        add_builtin(launch->command, engine, task, reservation);
 
     if (stage->parts && !add_world(launch->command, engine, stage, reservation, path, error))
         return NULL;
@@ -155,4 +202,10 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
                        ? NULL
                        : script_of_program(engine, stage, reservation->module, launch->command, path);
     return !script || script_use(launch->command, script, stage, error) ? g_steal_pointer(&launch) : NULL;
+}
+
+char *launch_name_folder(struct engine *engine, const struct stage *stage)
+{
+    return g_strdup_printf("runs/%" PRId64 "/%s/%" PRId64 ".%" PRIu64, engine->run->id, stage->name,
+                           engine->run->leg, ++engine->folders);
 }

@@ -176,11 +176,11 @@ static int watch_signals(void)
 }
 
 /* What a refused run found out about its inputs is kept. */
-static bool admit(const struct project *project, struct adoption *adoption, GError **error)
+static bool admit(const struct project *project, struct adoption *adoption, double *spans, GError **error)
 {
     if (!adoption_catch_up(adoption, error))
         return false;
-    if (forecast_admit(project, error))
+    if (forecast_admit(project, spans, error))
         return run_take(project->catalog, project->run, error);
     store_save(project->store, NULL);
     return false;
@@ -225,7 +225,8 @@ static bool end(struct loop *loop, const GError *trouble, GError **error)
 bool loop_run(const struct project *project, const struct watcher *watcher, GError **error)
 {
     scoped(adoption) *adoption = adoption_new(project->catalog, project->store, error);
-    if (!adoption || !admit(project, adoption, error))
+    g_autofree double *spans = g_new0(double, project->workflow->stage_count);
+    if (!adoption || !admit(project, adoption, spans, error))
         return false;
     scoped(engine) *engine = engine_new(project, false);
     scoped(flights) *flights = flights_new(engine, adoption);
@@ -234,6 +235,7 @@ bool loop_run(const struct project *project, const struct watcher *watcher, GErr
     scoped(supply) *supply = loop.record.supply =
         project->site->has_jobs ? supply_new(engine, (struct supplier){submit, release, &loop}) : NULL;
     engine->adopted = adoption_running(adoption);
+    engine->spans = spans;
     engine->observe = observe;
     engine->context = &loop;
     g_autofree char *files = leg_files(project->run->id, project->run->leg);

@@ -129,7 +129,7 @@ static void write_job(struct engine *engine, struct allocation *allocation)
         g_string_append_printf(modules, "%s%s", i ? " " : "", allocation->components[i].module->name);
     g_autofree char *nodes = allocation_describe(allocation);
     bool ended = allocation->state == ALLOCATION_ENDED,
-         ran = allocation->arrived != 0 && !allocation->resident;
+         ran = allocation->arrived != 0 && !allocation->resident && !engine->site->simulated;
     bool outdated = !allocation->status ||
                     (ended && g_strv_contains((const char *[]){"PENDING", "RUNNING", "UNKNOWN", NULL},
                                               allocation->status));
@@ -162,7 +162,8 @@ static void write_changes(struct record *record)
         run_begin(engine->catalog, engine->run, graph->workflow);
     record->begun = true;
     store_write(engine->store);
-    adoption_write(record->adoption);
+    if (record->adoption)
+        adoption_write(record->adoption);
     for (struct allocation *job; (job = changed_job(record));)
         write_job(engine, job);
     for (struct family *family = graph->families; family < graph->families + graph->workflow->stage_count;
@@ -194,7 +195,8 @@ bool record_end(struct record *record, struct ending ending, GError **error)
 {
     struct engine *engine = record->engine;
     g_autoptr(GError) unpublished = NULL;
-    publish_graph(engine->graph, true, &unpublished);
+    if (!engine->graph->forecast)
+        publish_graph(engine->graph, true, &unpublished);
     catalog_begin_writing(engine->catalog);
     write_changes(record);
 

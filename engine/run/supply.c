@@ -32,6 +32,27 @@ static struct module_record *record_of(const struct supply *supply, const struct
     return &supply->modules[module - supply->engine->site->modules];
 }
 
+/* The mean of its latest jobs, unless the site file states it. */
+static double recorded_wait(const struct engine *engine, const struct module *module)
+{
+    if (module->wait > 0 || engine->site->simulated)
+        return module->wait;
+    return (double)catalog_integer(
+        engine->catalog,
+        catalog_query(engine->catalog,
+                      "SELECT avg(wait) FROM (SELECT wait FROM job WHERE wait NOT NULL AND instr(' ' || "
+                      "modules || ' ', ' ' || ? || ' ') ORDER BY number DESC LIMIT 5)",
+                      "t", module->name));
+}
+
+double supply_expected_wait(const struct supply *supply, const struct allocation *allocation)
+{
+    double wait = 0;
+    for (size_t i = 0; i < allocation->count; i++)
+        wait = MAX(wait, recorded_wait(supply->engine, allocation->components[i].module));
+    return wait;
+}
+
 struct supply *supply_new(struct engine *engine, struct supplier supplier)
 {
     struct supply *supply = g_new(struct supply, 1);
@@ -41,6 +62,8 @@ struct supply *supply_new(struct engine *engine, struct supplier supplier)
                               .open = g_ptr_array_new(),
                               .modules = g_new0(struct module_record, engine->site->module_count),
                               .separately = engine->site->coschedule == 0};
+    for (size_t i = 0; i < engine->site->module_count; i++)
+        supply->modules[i].wait = recorded_wait(engine, &engine->site->modules[i]);
     return supply;
 }
 
@@ -163,6 +186,7 @@ static struct capacity *spare_nodes(const struct supply *supply, bool without_st
         if (record_of(supply, module)->failures < MAX_FAILURES &&
             !(without_stalled && is_stalled(supply, module, now)))
             capacity_add_module(spare, module, nodes);
+        capacity_stock(spare, module)->delay = record_of(supply, module)->wait;
     }
     return spare;
 }
@@ -193,7 +217,9 @@ static double work_left(const struct supply *supply, const struct family *family
         }
     if (isnan(seconds))
         return INFINITY;
-    double work = seconds * family->ready.length * MAX(family->stage->resources.cores, 1);
+    double shared = task->estimate ? task->estimate->shared_by_launch + task->estimate->shared_by_outer : 0;
+    double work = seconds * family->ready_work / (double)task->work * (1 - shared) *
+                  MAX(family->stage->resources.cores, 1);
     bool running = false;
     for (guint i = 0; i < capacity->reservations->len; i++) {
         const struct reservation *reservation = capacity->reservations->pdata[i];
@@ -201,7 +227,8 @@ static double work_left(const struct supply *supply, const struct family *family
             fit_is_expiring(reservation->holds->room->node.allocation, now))
             continue;
         /* What it gets done meanwhile, once it is free. */
-        double busy = fabs(reservation->start + seconds - now);
+        double busy =
+            fabs(reservation->start + (isnan(reservation->seconds) ? seconds : reservation->seconds) - now);
         work -= reservation->holds->cores * fmax(wait + LEAST_CORE_SECONDS - busy, 0);
         running = true;
     }
@@ -239,7 +266,7 @@ static bool wish_for(struct supply *supply, struct demand *demand, struct capaci
         work -= LEAST_CORE_SECONDS * reservation->holds->cores;
         if (!spans_modules(reservation)) {
             add_nodes(demand->plain, reservation, counted);
-            demand->seconds = MAX(demand->seconds, fit_job_seconds(reservation->module, item->data));
+            demand->seconds = MAX(demand->seconds, fit_job_seconds(item->data));
         } else if (supply->coupled_failures < MAX_FAILURES) {
             if (!coupled)
                 g_ptr_array_add(demand->coupled, coupled = allocation_new());

@@ -30,6 +30,9 @@ SCOPED_DEFINE(supply, supply_free)
 /* Takes over one that exists already. */
 void supply_adopt(struct supply *supply, struct allocation *allocation);
 
+/* In the queue, by the site file or by earlier runs. */
+double supply_expected_wait(const struct supply *supply, const struct allocation *allocation);
+
 /* To be called after tasks have been dispatched. True if more nodes may come. */
 bool supply_update(struct supply *supply, double now);
 

@@ -46,6 +46,7 @@ struct slurm_job {
     double looked;   /* when squeue was last asked about it */
     bool asked;      /* the running squeue is */
     bool adopted;    /* and Slurm has not been asked about it yet */
+    double vanished; /* when its folder `live` was found gone, or 0 */
     double beaten;
     struct pace pace;
     struct channel *resident; /* runs the script in the engine's own allocation */

@@ -13,6 +13,7 @@
 #define SHORTEST_PAUSE_SECONDS 0.002
 #define LONGEST_PAUSE_SECONDS 1.0
 #define PAUSE_SHARE 0.1
+#define VERDICT_SECONDS 5.0
 
 enum { KIND, COMPONENT, COUNT, PROCESSORS, GPUS, HOST, WORDS_OF_INBOX };
 
@@ -109,6 +110,20 @@ static void admit(struct slurm *slurm, struct slurm_job *job, char **names, doub
         job_save(slurm, job);
 }
 
+/* Of a job that we did not give back, Slurm gets a moment to say what ran out. */
+static void note_end(struct slurm *slurm, struct slurm_job *job, const char *cause, double now)
+{
+    if (job->vanished == 0) {
+        job->vanished = now;
+        queue_look_soon(slurm, now);
+    }
+    job->due = 0;
+    job->pace.next = now + LONGEST_PAUSE_SECONDS / 4;
+    if (job->phase != JOB_QUEUED || job->allocation->components[0].released || slurm->complained ||
+        now - job->vanished > VERDICT_SECONDS)
+        job_end(slurm, job, cause);
+}
+
 /* The script removes `live` as its last act, so a job's end is known even while Slurm does not answer. */
 static void visit(struct slurm *slurm, struct slurm_job *job, double now)
 {
@@ -116,9 +131,7 @@ static void visit(struct slurm *slurm, struct slurm_job *job, double now)
     bool expected = job->allocation->state == ALLOCATION_WAITING && !job->allocation->components[0].released;
     g_auto(GStrv) names = expected ? folder_list(live, NULL) : NULL;
     if (!names && access(live, F_OK) != 0 && errno == ENOENT) {
-        job->due = 0;
-        job_end(slurm, job, expected ? "ended before its workers had started" : "has ended");
-        queue_look_soon(slurm, now);
+        note_end(slurm, job, expected ? "ended before its workers had started" : "has ended", now);
         return;
     }
     if (names)
@@ -148,6 +161,9 @@ static bool read_outbox(struct slurm *slurm, size_t worker, double now)
 static void lose(struct slurm *slurm, size_t worker, const char *cause)
 {
     struct mailbox *mailbox = slurm->mailboxes->pdata[worker];
+    if (g_str_has_suffix(cause, " OUT_OF_MEMORY") || g_str_has_suffix(cause, " TIMEOUT"))
+        scheduler_explain_loss(&slurm->base, worker,
+                               g_str_has_suffix(cause, " TIMEOUT") ? OUTCOME_EXPIRED : OUTCOME_OUT_OF_MEMORY);
     read_outbox(slurm, worker, slurm_now(slurm));
     close_file(&mailbox->inbox);
     scheduler_report_lost(&slurm->base, worker, cause, false);

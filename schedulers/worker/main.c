@@ -4,6 +4,7 @@
 #include "schedulers/journal.h"
 #include "schedulers/worker/offspring.h"
 #include "schedulers/worker/slot.h"
+#include "schedulers/worker/verdict.h"
 #include "workflows/model/files.h"
 
 #include <errno.h>
@@ -253,6 +254,7 @@ int main(void)
     worker.post.recorder = recorder_start(worker.post.workdir, worker.post.journal);
     /* What tasks leave behind becomes ours, and ends with us. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    verdict_memory_ran_out();
     serve(&worker);
     offspring_end_all();
     recorder_finish(worker.post.recorder);

@@ -3,6 +3,7 @@
 
 #include "schedulers/message.h"
 #include "schedulers/worker/offspring.h"
+#include "schedulers/worker/verdict.h"
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
 
@@ -160,6 +161,13 @@ void slot_note_exit(struct slot *slot, int status, const struct rusage *usage)
     }
     if (status == 0)
         return;
+    /* A shell reports a killed child by its status. */
+    if ((WIFEXITED(status) ? WEXITSTATUS(status) - 128 : WTERMSIG(status)) == SIGKILL &&
+        verdict_memory_ran_out()) {
+        g_autofree char *message =
+            g_strdup_printf("it ran out of memory, at %s", units_size((int64_t)usage->ru_maxrss * 1024).text);
+        process_fail(slot->process, OUTCOME_OUT_OF_MEMORY, message);
+    }
     g_autofree char *message = WIFEXITED(status)
                                    ? g_strdup_printf("it exited with status %d", WEXITSTATUS(status))
                                    : g_strdup_printf("it was ended by signal %d (%s)", WTERMSIG(status),

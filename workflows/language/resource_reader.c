@@ -25,6 +25,7 @@ static void read_resources(struct reader *reader, const struct node *map, struct
     if (gpus) {
         resources->gpus_optional = g_strcmp0(value_read_constant(reader, gpus, "gpus"), "optional") == 0;
         resources->gpus = resources->gpus_optional ? 0 : stage_read_count(reader, map, "gpus", 0);
+        resources->gpus_none = !resources->gpus_optional && resources->gpus == 0;
     }
     if (memory)
         resources->memory =

@@ -3,6 +3,7 @@
 #include "workflows/language/language.h"
 #include "workflows/model/arena.h"
 #include "workflows/model/files.h"
+#include "workflows/model/units.h"
 
 #include <string.h>
 
@@ -20,7 +21,7 @@ static void read_hosts(struct problems *problems, struct site *site, struct modu
 {
     if (!node_item(hosts, 0))
         return;
-    if (strcmp(site->scheduler, "mpi") != 0)
+    if (strcmp(site->scheduler, "mpi") != 0 && !site->simulated)
         problems_add(problems, hosts->place, "hosts are reached only with 'scheduler: mpi'");
     module->hosts = arena_array(site->arena, const char *, hosts->count);
     module->host_count = 0;
@@ -72,17 +73,43 @@ static const char *read_prefix(struct problems *problems, struct site *site, con
     return text ? arena_keep(site->arena, path_absolute(folder, text)) : NULL;
 }
 
+/* 0 if it is not given. */
+static double read_positive(struct problems *problems, const struct node *map, const char *key)
+{
+    const struct node *node = node_get(map, key);
+    const char *text = node_text(problems, node, key);
+    double number = 0;
+    if (text && (!units_parse_number(text, &number) || number <= 0))
+        problems_add(problems, node->place, "%s must be a number above 0, not '%s'", key, text);
+    return number;
+}
+
+static void read_costs(struct problems *problems, const struct site *site, struct module *module,
+                       const struct node *name, const struct node *map)
+{
+    const struct node *memory = node_get(map, "gpu_memory"), *wait = node_get(map, "wait");
+    module->gpu_memory = text_size(problems, memory, node_text(problems, memory, "gpu_memory"), "gpu_memory");
+    module->wait = text_time(problems, wait, node_text(problems, wait, "wait"), "wait");
+    module->speed = read_positive(problems, map, "speed");
+    module->watts = read_positive(problems, map, "watts");
+    module->price = read_positive(problems, map, "price");
+    const char *needed = site->objective == OBJECTIVE_ENERGY ? "watts" : "price";
+    if (site->objective != OBJECTIVE_TIME && !node_get(map, needed))
+        problems_add(problems, name->place, "the objective needs every module's '%s'", needed);
+}
+
 static struct module read_module(struct problems *problems, struct site *site, const struct node *name,
                                  const struct node *node)
 {
-    struct module module = site->has_jobs ? (struct module){0} : module_this_machine();
+    struct module module = site->has_jobs && !site->simulated ? (struct module){0} : module_this_machine();
     module.name = name->text;
     if (node_is_name(problems, name, "a module") && strcmp(name->text, "auto") == 0)
         problems_add(problems, name->place, "'auto' cannot name a module: in a workflow it means any module");
-    const struct node *map = node_map(
-        problems, node, "a module",
-        WORDS("nodes", "cores", "memory", "gpus", "hosts", "time", "setup", "partition", "options", "prefix"),
-        WORDS("gpu_memory", "watts", "price"));
+    const struct node *map =
+        node_map(problems, node, "a module",
+                 WORDS("nodes", "cores", "memory", "gpus", "hosts", "time", "setup", "partition", "options",
+                       "prefix", "gpu_memory", "watts", "price", "speed", "wait"),
+                 NULL);
     read_hosts(problems, site, &module, node_get(map, "hosts"));
     module.nodes = read_count(problems, map, "nodes", 1, MAX_COUNT, (int)module.host_count);
     module.host_count = MIN(module.host_count, (size_t)module.nodes);
@@ -96,12 +123,14 @@ static struct module read_module(struct problems *problems, struct site *site, c
     module.prefix = read_prefix(problems, site, node_get(map, "prefix"));
     module.partition = node_get(map, "partition") ? read_word(problems, map, "partition") : module.name;
     module.options = read_options(problems, site, node_get(map, "options"));
+    read_costs(problems, site, &module, name, map);
     return module;
 }
 
 static void read_job_keys(struct problems *problems, struct site *site, const struct node *map)
 {
-    site->has_jobs = strcmp(site->scheduler, "slurm") == 0;
+    site->simulated = strcmp(site->scheduler, "simulated") == 0;
+    site->has_jobs = site->simulated || strcmp(site->scheduler, "slurm") == 0;
     site->account = read_word(problems, map, "account");
     site->mpi = node_get(map, "mpi") ? read_word(problems, map, "mpi") : "pmix";
     const struct node *node = node_get(map, "coschedule");
@@ -112,18 +141,31 @@ static void read_job_keys(struct problems *problems, struct site *site, const st
         site->coschedule = text_time(problems, node, text, "coschedule");
 }
 
+static void read_simulation(struct problems *problems, struct site *site, const struct node *node)
+{
+    const struct node *map = node_map(problems, node, "simulation", WORDS("error", "seed"), NULL),
+                      *error = node_get(map, "error");
+    const char *text = node_text(problems, error, "error");
+    if (text && (!units_parse_number(text, &site->error) || site->error < 0 || site->error >= 1))
+        problems_add(problems, error->place, "error must be a fraction from 0 to below 1, such as 0.3");
+    site->seed = read_count(problems, map, "seed", 0, INT_MAX, 0);
+}
+
 static void read_site(struct problems *problems, struct site *site, const struct node *root,
                       const char *const *schedulers)
 {
-    const struct node *map = node_map(
-        problems, root, "a site", WORDS("scheduler", "objective", "modules", "account", "coschedule", "mpi"),
-        WORDS("fast_store"));
+    const struct node *map =
+        node_map(problems, root, "a site",
+                 WORDS("scheduler", "objective", "modules", "account", "coschedule", "mpi", "simulation"),
+                 WORDS("fast_store"));
     const struct node *scheduler = node_get(map, "scheduler"), *objective = node_get(map, "objective");
     site->scheduler = schedulers[text_choice(problems, scheduler, node_text(problems, scheduler, "scheduler"),
-                                             "scheduler", schedulers, WORDS("simulated"))];
+                                             "scheduler", schedulers, NULL)];
     read_job_keys(problems, site, map);
-    text_choice(problems, objective, node_text(problems, objective, "objective"), "objective", WORDS("time"),
-                WORDS("energy", "cost"));
+    site->objective =
+        (enum objective)text_choice(problems, objective, node_text(problems, objective, "objective"),
+                                    "objective", WORDS("time", "energy", "cost"), NULL);
+    read_simulation(problems, site, node_get(map, "simulation"));
 
     const struct node *modules = node_map(problems, node_get(map, "modules"), "modules", NULL, NULL);
     if (modules->count == 0)

@@ -24,6 +24,12 @@ const struct field attempt_fields[] = {
     FIELD(attempt, log_offset, INTEGER),
     FIELD(attempt, log_length, INTEGER),
     FIELD(attempt, ranks, INTEGER),
+    FIELD(attempt, gpus, INTEGER),
+    FIELD(attempt, memory, INTEGER),
+    FIELD(attempt, kind, TEXT),
+    FIELD(attempt, traits, TEXT),
+    FIELD(attempt, work, NUMBER),
+    FIELD(attempt, estimate, NUMBER),
     {0},
 };
 

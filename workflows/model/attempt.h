@@ -25,6 +25,9 @@ enum outcome {
     OUTCOME_CANCELLED, /* by the engine */
     OUTCOME_LOST,      /* with its worker */
     OUTCOME_EXPIRED,   /* its job's time ran out */
+    OUTCOME_OUT_OF_MEMORY,
+    OUTCOME_CROWDED, /* the process that it shared with other members ended before it */
+    OUTCOME_SIMULATED,
 };
 
 enum artifact_role { ROLE_INPUT, ROLE_FILE, ROLE_FOLDER, ROLE_OPTIONAL_FILE };
@@ -47,6 +50,10 @@ struct attempt {
     char *recipe; /* the text that the key is the digest of */
     char *module, *device;
     int64_t ranks, cores; /* the cores of all ranks together */
+    int64_t gpus, memory; /* on its first node */
+    char *kind, *traits;  /* for the cost model, as is the next */
+    double work;          /* its prior, in seconds of a module with a speed of 1 */
+    double estimate;      /* in seconds; 0 if there was none */
     char *checkpoint;     /* a folder, relative to the work folder, or NULL */
     GArray *inputs, *outputs;
 

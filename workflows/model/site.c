@@ -60,6 +60,7 @@ struct site *site_this_machine(void)
 
 void site_free(struct site *site)
 {
+    json_decref(site->rates);
     g_ptr_array_unref(site->arena);
     g_free(site);
 }
@@ -67,6 +68,32 @@ void site_free(struct site *site)
 bool site_module_is(const struct site *site, const struct module *module, const char *name)
 {
     return !site->path || strcmp(module->name, name) == 0;
+}
+
+char *site_rates_path(const struct site *site)
+{
+    return site->path ? g_strconcat(site->path, ".rates", NULL)
+                      : g_strconcat(g_get_user_cache_dir(), "/msaflow/", g_get_host_name(), ".rates", NULL);
+}
+
+bool site_read_rates(struct site *site, GError **error)
+{
+    g_autofree char *path = site_rates_path(site);
+    if (access(path, F_OK) != 0)
+        return true;
+    json_error_t problem;
+    site->rates = json_load_file(path, 0, &problem);
+    return site->rates ||
+           error_invalid(error, "%s:%d:%d: %s; remove it, and run `msaflow site calibrate` again", path,
+                         problem.line, problem.column, problem.text);
+}
+
+double module_speed(const struct site *site, const struct module *module, const char *name, bool gpu)
+{
+    const json_t *rates = json_object_get(site->rates, module->name);
+    double own = name ? json_number_value(json_object_get(rates, name)) : 0,
+           overall = json_number_value(json_object_get(rates, SITE_RATE_OVERALL));
+    return !gpu && module->speed > 0 ? module->speed : own > 0 ? own : !gpu && overall > 0 ? overall : 1;
 }
 
 const struct module *site_module(const struct site *site, const char *name)

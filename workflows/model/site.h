@@ -4,18 +4,26 @@
 #include "workflows/model/error.h"
 #include "workflows/model/scoped.h"
 
+#include <jansson.h>
 #include <stdint.h>
 
 #define SITE_MAX_GPUS 63 /* on one node */
 /* Where the site file is silent. */
 #define SITE_COSCHEDULE_SECONDS 300
 
+#define SITE_RATE_OVERALL "overall"
+
 struct module {
     const char *name;
     int nodes;
-    int cores, gpus; /* of one node */
-    int64_t memory;  /* likewise */
-    double seconds;  /* the longest job, or 0 */
+    int cores, gpus;    /* of one node */
+    int64_t memory;     /* likewise */
+    double seconds;     /* the longest job, or 0 */
+    int64_t gpu_memory; /* of one GPU, or 0 */
+    double speed;       /* of a core, as the site file states it; or 0 */
+    double watts;
+    double price; /* of one node for an hour */
+    double wait;  /* in the queue, or 0 */
     const char *setup;
     const char *prefix; /* its own installation of msaflow, or NULL */
 
@@ -29,6 +37,8 @@ struct module {
     char **options; /* for sbatch, or NULL */
 };
 
+enum objective { OBJECTIVE_TIME, OBJECTIVE_ENERGY, OBJECTIVE_COST };
+
 struct site {
     const char *path; /* absolute; NULL for this machine, which stands in for any module */
     const char *scheduler;
@@ -36,6 +46,11 @@ struct site {
     const char *account; /* or NULL */
     const char *mpi;     /* for srun --mpi */
     double coschedule;   /* the longest wait for several modules at once; 0 for never asking */
+    enum objective objective;
+    bool simulated;
+    double error;  /* a simulated task's time is off its estimate by up to this fraction */
+    int seed;      /* of those errors */
+    json_t *rates; /* module -> stage -> speed, as calibrated; or NULL */
     struct module *modules;
     size_t module_count, worker_count;
     GPtrArray *arena;
@@ -47,6 +62,14 @@ SCOPED_DEFINE(site, site_free)
 
 /* One node with the cores, memory and GPUs that this process may use. */
 struct module module_this_machine(void);
+
+/* Where its calibrated speeds are kept. The caller frees the path. */
+char *site_rates_path(const struct site *site);
+bool site_read_rates(struct site *site, GError **error);
+
+/* How fast the module runs the stage that is calibrated under this name, or else anything, as a factor.
+ * `name` may be NULL. */
+double module_speed(const struct site *site, const struct module *module, const char *name, bool gpu);
 
 /* NULL for a name that is not there. */
 const struct module *site_module(const struct site *site, const char *name);

@@ -99,9 +99,9 @@ struct condition {
 /* Zero means unsaid. */
 struct resources {
     int ranks, nodes;
-    int cores; /* of each rank */
-    int gpus;  /* of each node, as is the memory */
-    bool gpus_optional;
+    int cores;                     /* of each rank */
+    int gpus;                      /* of each node, as is the memory */
+    bool gpus_optional, gpus_none; /* the latter is a stated 0 */
     int64_t memory;
     double seconds;
 };

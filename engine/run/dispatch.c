@@ -1,0 +1,207 @@
+/* Stages go in this order:
+ *
+ *   1. those on the critical path, the longest path first;
+ *   2. those that the fewest places can hold, since the others can make do with what is left;
+ *   3. those with the most time still to follow them;
+ *   4. later ones, so that each member's chain is finished early.
+ *
+ * Within a stage, the longest tasks go first. */
+#include "engine/run/dispatch.h"
+
+#include "engine/plan/cost.h"
+#include "engine/plan/fit.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Shorter tasks stay in the sweep's order, and shorter paths are not told apart. */
+#define NOTABLE_SECONDS 0.05
+#define NOTABLE_PATH_SECONDS 1.0
+
+static double known(double seconds)
+{
+    return isnan(seconds) ? 0 : seconds;
+}
+
+/* Times within a few per cent of each other have the same grade. */
+static int grade_of(double seconds, double notable)
+{
+    return seconds >= notable ? 1 + (int)(16 * log(seconds / notable)) : 0;
+}
+
+static int compare_tasks(const void *one, const void *other, G_GNUC_UNUSED void *unused)
+{
+    return grade_of((double)((const struct task *)other)->work, NOTABLE_SECONDS) -
+           grade_of((double)((const struct task *)one)->work, NOTABLE_SECONDS);
+}
+
+/* How many tasks like this one the site holds at once. */
+static int64_t count_places(const struct site *site, const struct task *task)
+{
+    int64_t places = 0;
+    for (const struct module *module = site->modules; module < site->modules + site->module_count; module++) {
+        if (!fit_module(site, module, task, 0))
+            continue;
+        struct need need = fit_need(site, module, task, 0);
+        int64_t each = module->cores / need.cores;
+        each = need.gpus ? MIN(each, module->gpus / need.gpus) : each;
+        each = need.memory ? MIN(each, module->memory / need.memory) : each;
+        places += each * (module->nodes / need.nodes);
+    }
+    return places;
+}
+
+void dispatch_enqueue(struct engine *engine, struct task *task)
+{
+    struct family *family = task->family;
+    cost_predict(task);
+    family->disorder += family->ready.length && compare_tasks(family->ready.tail->data, task, NULL) > 0;
+    family->ready_work += known((double)task->work);
+    g_queue_push_tail(&family->ready, task);
+    if (family->ready.length > 1)
+        return;
+    family->places = count_places(engine->site, task);
+    g_ptr_array_insert(engine->queues, family->errand ? 0 : -1, family);
+}
+
+void dispatch_dequeue(struct engine *engine, struct task *task)
+{
+    struct family *family = task->family;
+    if (family->ready.tail->data == task)
+        g_queue_pop_tail(&family->ready);
+    else
+        g_queue_remove(&family->ready, task);
+    family->ready_work = family->ready.length ? family->ready_work - known((double)task->work) : 0;
+    if (family->ready.length == 0)
+        g_ptr_array_remove(engine->queues, family);
+}
+
+static void order_tasks(struct family *family)
+{
+    unsigned fits = lesson_study(family->model->lesson);
+    if (fits != family->fits) {
+        family->fits = fits;
+        family->ready_work = 0;
+        family->disorder = family->ready.length;
+        for (GList *item = family->ready.head; item; item = item->next) {
+            cost_predict(item->data);
+            family->ready_work += known((double)((struct task *)item->data)->work);
+        }
+    }
+    if (family->disorder && family->disorder >= family->ready.length / 16) {
+        g_queue_sort(&family->ready, compare_tasks, NULL);
+        family->disorder = 0;
+    }
+}
+
+static double expected_seconds(struct engine *engine, const struct stage *stage)
+{
+    if (stage->declaration)
+        return engine->spans ? engine->spans[stage->index] : 0;
+    double typical =
+        lesson_typical_seconds(cost_model_of(engine->models, engine->catalog, engine->site, stage)->lesson);
+    return typical > 0 ? typical : stage->resources.seconds;
+}
+
+static void measure_paths(struct engine *engine)
+{
+    struct graph *graph = engine->graph;
+    for (size_t i = graph->workflow->stage_count; i-- > 0;) {
+        const struct stage *stage = graph->families[i].stage;
+        double path = stage->link_count ? graph->families[i].sequel + expected_seconds(engine, stage) : 0;
+        for (size_t j = 0; j < stage->link_count; j++) {
+            struct family *source = &graph->families[stage->links[j].source->index];
+            source->sequel = MAX(source->sequel, path);
+        }
+    }
+    engine->measured = true;
+}
+
+static int compare_families(const void *first, const void *second, void *horizon)
+{
+    const struct family *const families[] = {*(struct family *const *)first, *(struct family *const *)second};
+    int64_t keys[2][6];
+    for (int i = 0; i < 2; i++) {
+        const struct family *family = families[i];
+        double path = known((double)((struct task *)family->ready.head->data)->work) + family->sequel;
+        int grade = grade_of(path, NOTABLE_PATH_SECONDS);
+        const int64_t key[] = {-family->errand, 2 * path >= *(double *)horizon ? -grade : 0,
+                               family->places,  -grade,
+                               -family->depth,  (int64_t)family->stage->index};
+        memcpy(keys[i], key, sizeof key);
+    }
+    for (size_t k = 0; k < G_N_ELEMENTS(keys[0]); k++)
+        if (keys[0][k] != keys[1][k])
+            return keys[0][k] < keys[1][k] ? -1 : 1;
+    return 0;
+}
+
+/* The horizon is how long all that is ready would keep the whole site busy. */
+static void order_families(struct engine *engine)
+{
+    double horizon = 0, cores = 0;
+    for (size_t i = 0; i < engine->site->module_count; i++)
+        cores += (double)engine->site->modules[i].nodes * engine->site->modules[i].cores;
+    for (guint i = 0; i < engine->queues->len; i++) {
+        struct family *family = engine->queues->pdata[i];
+        order_tasks(family);
+        horizon += family->ready_work * MAX(family->stage->resources.cores, 1) / cores;
+    }
+    if (engine->queues->len < 2)
+        return;
+    if (!engine->measured)
+        measure_paths(engine);
+    g_ptr_array_sort_with_data(engine->queues, compare_families, &horizon);
+}
+
+static bool has_free_cores(const struct capacity *capacity)
+{
+    for (size_t i = 0; i < capacity->site->module_count; i++)
+        if (capacity->stocks[i].free_cores)
+            return true;
+    return false;
+}
+
+static struct reservation *place(struct engine *engine, struct company *company, struct task *task,
+                                 double now)
+{
+    const struct family *family = task->family;
+    int64_t rivals = family->counts[TASK_READY] + family->counts[TASK_RUNNING];
+    int64_t launches = task->kin ? placement_count_rooms(engine->capacity, task) : 1;
+    company_gather(company, task, launches);
+    if (company->count > 1 && fit_count_modules(engine->site, &company->whole, 0) == 0)
+        company_of_one(company, task);
+    if (company->count > 1)
+        rivals = CLAMP(rivals / (int64_t)company->count, 1, MAX(launches, 1));
+    return placement_reserve(engine->capacity, &company->whole, (uint32_t)rivals, now);
+}
+
+void dispatch_ready(struct engine *engine, double now,
+                    void (*start)(void *context, const struct company *company,
+                                  struct reservation *reservation),
+                    void *context)
+{
+    struct capacity *capacity = engine->capacity;
+    if (!engine->queues->len || !has_free_cores(capacity))
+        return;
+    order_families(engine);
+    struct company company;
+    for (guint i = 0; i < engine->queues->len && has_free_cores(capacity);) {
+        struct family *family = engine->queues->pdata[i];
+        struct task *longest = family->ready.head->data, *shortest = family->ready.tail->data;
+        struct reservation *reservation = place(engine, &company, longest, now);
+        /* A module that is too slow for the one may do for the other. */
+        if (!reservation && (compare_tasks(longest, shortest, NULL) < 0 || longest->setbacks) &&
+            shortest != longest)
+            reservation = place(engine, &company, shortest, now);
+        if (reservation) {
+            start(context, &company, reservation);
+            continue;
+        }
+        for (size_t j = 0; j < engine->site->module_count; j++)
+            capacity->stocks[j].contested |= fit_module(engine->site, &engine->site->modules[j], longest, 0);
+        i++;
+    }
+    for (size_t j = 0; j < engine->site->module_count; j++)
+        capacity->stocks[j].contested = false;
+}

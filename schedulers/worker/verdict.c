@@ -1,0 +1,60 @@
+/* Reads what the kernel and the stage program left. */
+#include "schedulers/worker/verdict.h"
+
+#include "workflows/model/files.h"
+
+#include <string.h>
+
+#define OOM_COUNTER "\noom_kill "
+/* The kernel may kill several tasks in one go. */
+#define OOM_MICROSECONDS 5000000
+
+bool verdict_memory_ran_out(void)
+{
+    static int64_t kills = -1, noticed;
+    g_autofree char *text = NULL;
+    const char *line =
+        g_file_get_contents("/proc/vmstat", &text, NULL, NULL) ? strstr(text, OOM_COUNTER) : NULL;
+    int64_t count = line ? g_ascii_strtoll(line + strlen(OOM_COUNTER), NULL, 10) : 0,
+            now = g_get_monotonic_time();
+    noticed = kills >= 0 && count > kills ? now : noticed;
+    kills = count;
+    return noticed && now - noticed < OOM_MICROSECONDS;
+}
+
+/* One that the process never got to is tried again alone, where a failure is its own. */
+static void read_member(struct attempt *attempt, const char *workdir)
+{
+    g_autofree char *path = g_strjoin("/", workdir, attempt->folder, ATTEMPT_MEMBER_FILE, NULL), *text = NULL;
+    char *message;
+    if (!g_file_get_contents(path, &text, NULL, NULL)) {
+        if (attempt->outcome != OUTCOME_CANCELLED && attempt->outcome != OUTCOME_LOST)
+            attempt_fail(attempt, OUTCOME_CROWDED,
+                         "the process that it shared with other members ended early");
+        return;
+    }
+    attempt->seconds = g_ascii_strtod(text, &message);
+    attempt->outcome = OUTCOME_RUNNING;
+    g_clear_pointer(&attempt->message, g_free);
+    if (*g_strstrip(message))
+        attempt_fail(attempt, OUTCOME_FAILED, "%s", message);
+}
+
+static void note_checkpoint(struct attempt *attempt, const char *workdir)
+{
+    g_autofree char *path = path_join(workdir, attempt->checkpoint);
+    struct stamp stamp;
+    struct digest digest;
+    if (stamp_path(path, &stamp, NULL) && stamp.size > 0 && digest_path(path, &digest, NULL))
+        attempt->metrics = g_strdup_printf("{\"checkpoint\":\"%s\"}", digest_text(digest).text);
+}
+
+void verdict_complete(struct process *process, const char *workdir)
+{
+    const GPtrArray *attempts = process->launch->attempts;
+    for (guint i = 0; attempts->len > 1 && i < attempts->len; i++)
+        read_member(attempts->pdata[i], workdir);
+    struct attempt *first = attempts->pdata[0];
+    if (first->outcome == OUTCOME_EXPIRED && first->checkpoint)
+        note_checkpoint(first, workdir);
+}
