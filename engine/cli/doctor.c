@@ -203,12 +203,12 @@ static bool examine(const struct options *options, GError **error)
     double seconds;
     if (!units_parse_time(options->wait ? options->wait : DEFAULT_WAIT, &seconds))
         return error_invalid(error, "--wait takes a time, such as 90s or 2h");
-    scoped(problems) *problems = problems_new();
-    scoped(site) *site = options->site && strcmp(options->site, "local") != 0
-                             ? site_read(options->site, scheduler_names(), problems)
-                             : site_this_machine();
-    if (!problems_none(problems, error))
+    scoped(workspace) *workspace = workspace_new();
+    if (!workspace_read_site(workspace, options, error))
         return false;
+    struct site *site = workspace->site;
+    if (site->simulated)
+        return error_invalid(error, "%s: a simulated site has nothing to test", site->path);
     json_auto_t *checks = json_array();
     struct doctor doctor = {options, site, NULL, checks, true};
     bool complete = !check_installation(&doctor) || !check_work_folder(&doctor) || !check_site(&doctor) ||

@@ -1,5 +1,5 @@
-/* msaflow site detect. */
-#include "engine/cli/cli.h"
+/* msaflow site, and its action detect. */
+#include "engine/cli/calibrate.h"
 #include "engine/cli/output.h"
 #include "schedulers/slurm/slurm.h"
 #include "workflows/language/problems.h"
@@ -118,10 +118,10 @@ static bool site(const struct options *options, GError **error)
     if (strcmp(options->argument, "detect") == 0)
         return detect(options, error);
     if (strcmp(options->argument, "calibrate") == 0)
-        return error_invalid(error, "the command 'site calibrate' " NOT_AVAILABLE);
-    g_autofree char *suggestion = words_suggest(options->argument, WORDS("detect"));
+        return calibrate_site(options, error);
+    g_autofree char *suggestion = words_suggest(options->argument, WORDS("detect", "calibrate"));
     return error_invalid(error, "unknown command 'site %s'%s", options->argument, suggestion);
 }
 
 const struct command command_site = {
-    "site", "ACTION", "detect: print a draft site file for this machine, or for its Slurm", 0, site};
+    "site", "ACTION", "detect: print a draft site file; calibrate: measure a site's modules", TAKES_SITE | TAKES_WORKDIR, site};

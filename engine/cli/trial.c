@@ -80,6 +80,7 @@ static void take_task(void *context, json_t *task, const struct attempt *attempt
     if (!attempt)
         return;
     g_autoptr(GString) log = store_read_log(catalog_workdir(harvest->workspace->catalog), attempt, LOG_BYTES);
+    json_object_set_new(harvest->task, "work", json_real(attempt->work));
     json_object_set_new(harvest->task, "log", json_text(g_strchomp(log->str)));
 }
 

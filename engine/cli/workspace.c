@@ -72,6 +72,15 @@ bool workspace_read_new(struct workspace *workspace, const struct options *optio
     return workspace_read(workspace, file, problems, error);
 }
 
+bool workspace_read_site(struct workspace *workspace, const struct options *options, GError **error)
+{
+    scoped(problems) *problems = problems_new();
+    workspace->site = options->site && strcmp(options->site, "local") != 0
+                          ? site_read(options->site, scheduler_names(), problems)
+                          : site_this_machine();
+    return problems_none(problems, error);
+}
+
 bool workspace_survey(struct workspace *workspace, bool needed, GError **error)
 {
     g_autoptr(GString) notes = g_string_new(NULL);

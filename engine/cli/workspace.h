@@ -25,6 +25,9 @@ bool workspace_read_new(struct workspace *workspace, const struct options *optio
 /* Reads the site and workflow of a run that was found. `file` is the workflow's name in messages. */
 bool workspace_read(struct workspace *workspace, const char *file, struct problems *problems, GError **error);
 
+/* Reads only the site that the command line names. */
+bool workspace_read_site(struct workspace *workspace, const struct options *options, GError **error);
+
 /* Holds the site against what its batch system has. It is `needed` to run tasks, but not to plan them. */
 bool workspace_survey(struct workspace *workspace, bool needed, GError **error);
 

@@ -55,7 +55,8 @@ static struct attempt *make_attempt(const struct engine *engine, const struct co
     struct attempt *attempt = launch_describe(engine, company, index, reservation, folder);
     attempt->key = binding->key;
     attempt->recipe = g_strdup(binding->recipe->str);
-    attempt->checkpoint = company->count == 1 ? store_checkpoint(task_checkpoint_key(company->tasks[0])) : NULL;
+    attempt->checkpoint =
+        company->count == 1 ? store_checkpoint(task_checkpoint_key(company->tasks[0])) : NULL;
     for (guint i = 0; i < binding->inputs->len; i++)
         artifacts_add(attempt->inputs, &g_array_index(binding->inputs, struct artifact, i));
     for (const struct output *output = stage->outputs; output < stage->outputs + stage->output_count;

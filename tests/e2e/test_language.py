@@ -342,10 +342,10 @@ SITE_MISTAKES = [
     ("modules: {cm: {time: ^1 day}}", "must be a time"),
     ("modules: {cm: {hosts: ^[localhost]}}", "scheduler: mpi"),
     ("modules: {^auto: {}}", "cannot name a module"),
-    *[(f"scheduler: ^{name}\n{MODULES}", LATER) for name in ("simulated",)],
-    *[(f"objective: ^{name}\n{MODULES}", LATER) for name in ("energy", "cost")],
+    ("{objective: energy, modules: {^cm: {price: 1}}}", "needs every module's 'watts'"),
+    (f"simulation: {{error: ^30%}}\n{MODULES}", "must be a fraction"),
     *[(f"^{key}: x\n{MODULES}", LATER) for key in ("fast_store",)],
-    *[(f"modules: {{cm: {{^{key}: 1}}}}", LATER) for key in ("gpu_memory", "watts", "price")],
+    *[(f"modules: {{cm: {{{key}: ^-1}}}}", "a number above 0") for key in ("speed", "watts", "price")],
 ]
 
 
