@@ -123,5 +123,6 @@ static bool site(const struct options *options, GError **error)
     return error_invalid(error, "unknown command 'site %s'%s", options->argument, suggestion);
 }
 
-const struct command command_site = {
-    "site", "ACTION", "detect: print a draft site file; calibrate: measure a site's modules", TAKES_SITE | TAKES_WORKDIR, site};
+const struct command command_site = {"site", "ACTION",
+                                     "detect: print a draft site file; calibrate: measure a site's modules",
+                                     TAKES_SITE | TAKES_WORKDIR, site};

@@ -15,8 +15,8 @@ void trial_free(struct trial *trial);
 SCOPED_DEFINE(trial, trial_free)
 
 /* Runs the stages, which are written as in a workflow, for at most so long. `site` is as for --site. Gives an
- * object with each stage's first task, as `results` shows it, its `log` and its prior as `work`. A task that never ended has the
- * run's own `message`, if there is one. */
+ * object with each stage's first task, as `results` shows it, its `log` and its prior as `work`. A task that
+ * never ended has the run's own `message`, if there is one. */
 json_t *trial_run(struct trial *trial, const char *site, json_t *stages, double seconds, GError **error);
 
 /* A value under `with` that stands for exactly this text. */

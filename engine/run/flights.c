@@ -148,9 +148,8 @@ static void blame_running(const struct flights *flights, size_t worker, const st
         if (!hold || hold->room->node.worker != worker)
             continue;
         struct task *task = reservation->tasks.head->data;
-        int64_t share = hold->room->node.memory / hold->room->node.cores * hold->cores;
         if (message->outcome == OUTCOME_OUT_OF_MEMORY &&
-            !setbacks_raise_memory(engine->site, task, MAX(hold->memory, share)))
+            !setbacks_raise_memory(engine->site, task, reservation->module, hold->cores, hold->memory))
             setbacks_of(task)->verdict = "its job ran out of memory";
         /* Slurm may have given the job less time than was asked for. */
         double deadline = fit_deadline(hold->room->node.allocation);

@@ -18,12 +18,12 @@ struct setbacks *setbacks_of(struct task *task)
     return task->setbacks;
 }
 
-bool setbacks_raise_memory(const struct site *site, struct task *task, int64_t had)
+bool setbacks_raise_memory(const struct site *site, struct task *task, const struct module *module, int64_t cores, int64_t used)
 {
     const struct stage *stage = task->family->stage;
     struct setbacks *setbacks = setbacks_of(task);
     int64_t most = 0;
-    had = MAX(had, setbacks->memory);
+    int64_t share = module->memory / module->cores * MIN(cores, module->cores), had = MAX(MAX(used, share), setbacks->memory);
     for (size_t i = 0; i < site->module_count; i++)
         most = fit_module(site, &site->modules[i], task, 0) ? MAX(most, site->modules[i].memory) : most;
     bool fixed = stage->resources.memory > 0 || stage->part_count > 1;
@@ -83,7 +83,7 @@ bool setbacks_forgive(const struct site *site, struct task *task, const struct a
             fmin(fmax(task->setbacks->seconds, module->seconds), longest_job(site, task));
         return true;
     case OUTCOME_OUT_OF_MEMORY:
-        if (setbacks_raise_memory(site, task, MAX(attempt->memory, attempt->peak_memory)))
+        if (setbacks_raise_memory(site, task, module, attempt->cores, MAX(attempt->memory, attempt->peak_memory)))
             return true;
         /* FALLTHROUGH */
     default:

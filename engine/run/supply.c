@@ -168,7 +168,7 @@ static struct allocation *awaited_for(const struct supply *supply, const struct 
 static bool is_stalled(const struct supply *supply, const struct module *module, double now)
 {
     const struct allocation *allocation = awaited_for(supply, module, 0);
-    return allocation && allocation->count == 1 && now - allocation->submitted > patience_of(supply);
+    return allocation && allocation->count == 1 && now - allocation->submitted > record_of(supply, module)->wait + patience_of(supply);
 }
 
 /* The nodes that could still be asked for. */
