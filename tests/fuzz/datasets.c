@@ -21,12 +21,10 @@ static void read_rows(struct dataset *dataset, int64_t first, int64_t count)
     fuzz_verdict(dataset_read_source_rows(dataset, first, count, rows, &error), &error);
 }
 
-bool fuzz_dataset(const char *path)
+bool fuzz_source(const struct source *source)
 {
     GError *error = NULL;
-    scoped(dataset) *labels = dataset_open_labels(&(struct source){.path = path}, &error);
-    fuzz_verdict(labels, &error);
-    scoped(dataset) *dataset = dataset_open(&(struct source){.path = path}, NULL, &error);
+    scoped(dataset) *dataset = dataset_open(source, NULL, &error);
     if (!fuzz_verdict(dataset, &error))
         return false;
     const struct dataset_header *header = dataset_header(dataset);
@@ -35,6 +33,24 @@ bool fuzz_dataset(const char *path)
     read_rows(dataset, 0, count);
     read_rows(dataset, header->rows - count, count);
     return true;
+}
+
+bool fuzz_dataset(const char *path)
+{
+    GError *error = NULL;
+    scoped(dataset) *labels = dataset_open_labels(&(struct source){.path = path}, &error);
+    fuzz_verdict(labels, &error);
+    struct source all = {.path = path, .columns = DATASET_ALL_NUMBERS};
+    scoped(dataset) *dataset = dataset_open(&all, NULL, NULL);
+    size_t count = 0;
+    while (dataset && dataset_attribute(dataset, count))
+        count++;
+    /* A cloud's own attributes come last. */
+    if (count)
+        fuzz_source(&(struct source){.path = path,
+                                     .label = dataset_attribute(dataset, count / 3),
+                                     .columns = dataset_attribute(dataset, count - 1)});
+    return fuzz_source(&all);
 }
 
 void fuzz_text(const char *format, const char *bytes, size_t size)

@@ -16,6 +16,9 @@ const char *fuzz_file(const char *signature, const char *bytes, size_t size);
 bool fuzz_verdict(bool accepted, GError **error);
 
 /* Opens a dataset, and reads its first and last rows. False if it was refused. */
+bool fuzz_source(const struct source *source);
+
+/* The same with all its columns, and then with its labels alone and with some of its attributes. */
 bool fuzz_dataset(const char *path);
 
 /* Converts a text, if the bytes are recognised as that format, and reads the result. */

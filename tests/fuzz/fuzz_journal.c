@@ -10,7 +10,7 @@ static void take(G_GNUC_UNUSED void *context, struct attempt *attempt, const str
 
 void fuzz(char *bytes, size_t size)
 {
-    struct journal *journal = journal_open(fuzz_file("", bytes, size), NULL);
+    struct journal *journal = journal_open(".", fuzz_file("", bytes, size), NULL);
     GError *error = NULL;
     bool live;
     fuzz_verdict(journal_read(journal, take, NULL, &live, &error), &error);

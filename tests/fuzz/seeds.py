@@ -78,6 +78,7 @@ names column_names a b c
 def clouds():
     for version, point_format in [("1.2", 0), ("1.2", 3), ("1.4", 7)]:
         cloud = laspy.create(point_format=point_format, file_version=version)
+        cloud.add_extra_dim(laspy.ExtraBytesParams("height", "i2", scales=[0.1], offsets=[1.0]))
         cloud.x = cloud.y = cloud.z = np.arange(3.0)
         cloud.vlrs.append(laspy.VLR("LASF_Projection", 2112, record_data=b'PROJCS["x"]\0'))
         keys = np.array([1, 1, 0, 1, 3072, 0, 1, 28992], "<u2").tobytes()
@@ -106,6 +107,7 @@ SEEDS = {
         "1 2 3\n4 5 6\n",
     ],
     "libsvm": ["1 1:0.5 3:-2\n-1 qid:3 2:1e3 # note\n", "0:1 1:2\r\n0:3\r\n"],
+    "columns": ["a, 1-2,4-6\nb", "7\n3"],
     "las": clouds(),
     "npy": arrays(),
     "hdf5": [DATASET, "array data 4 2x3x2 1\narray labels 4 2x3 0 1\n", "array other 1 3 1\n"],
