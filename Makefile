@@ -44,7 +44,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 
 LIBEXEC := $(BUILD)/libexec/msaflow
-PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks stage convert)
+PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks tier stage convert)
 LIBRARY := $(patsubst workflows/library/%,$(BUILD)/share/msaflow/workflows/%,$(wildcard workflows/library/*.yaml))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 FUZZ_SECONDS ?= 600
@@ -66,6 +66,7 @@ $(LIBEXEC)/msaflow-worker: $(BUILD)/obj/schedulers/worker/main.o $(call archives
 $(LIBEXEC)/msaflow-mpi: $(BUILD)/obj/schedulers/mpi/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-slurm: $(BUILD)/obj/schedulers/slurm/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-ranks: $(BUILD)/obj/schedulers/ranks/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-tier: $(BUILD)/obj/schedulers/tier/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages workflows)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \
     $(call archives,$(LAYERS))

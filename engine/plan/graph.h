@@ -84,7 +84,8 @@ struct family {
     bool changed;        /* since the catalog was told */
     bool listed, scored; /* the catalog has its tasks, and their scores */
     bool published;
-    bool errand; /* of the engine, and not a stage of the workflow */
+    bool unstaged; /* its tasks read without the fast store */
+    bool errand;   /* of the engine, and not a stage of the workflow */
 };
 
 /* A link, at run time. */

@@ -162,6 +162,11 @@ char *analysis_converted(struct engine *engine, const struct task *task, size_t 
                                                           : NULL;
 }
 
+const struct stored *analysis_conversion(struct engine *engine, const struct task *task, size_t input)
+{
+    return find_analysis(engine, task, input)->family.tasks->result->outputs;
+}
+
 bool analysis_skim(struct task *task)
 {
     struct piece *depth = &((struct analysis *)task->family)->pieces[DEPTH];

@@ -15,6 +15,9 @@ bool analysis_estimate(struct engine *engine, struct task *task, bool *ready, GE
 /* The converted file that stands in for an input of that task, or NULL. */
 char *analysis_converted(struct engine *engine, const struct task *task, size_t input);
 
+/* What is known of that file, where there is one. */
+const struct stored *analysis_conversion(struct engine *engine, const struct task *task, size_t input);
+
 /* Makes an analysis task read only the start of its file. False if it does so already. */
 bool analysis_skim(struct task *task);
 

@@ -2,6 +2,7 @@
 #include "engine/run/engine.h"
 
 #include "engine/run/analysis.h"
+#include "engine/run/staging.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
@@ -38,6 +39,7 @@ struct engine *engine_new(const struct project *project, bool forecast)
 
 void engine_free(struct engine *engine)
 {
+    g_clear_pointer(&engine->readers, g_hash_table_unref);
     g_hash_table_unref(engine->leaders);
     g_hash_table_unref(engine->analyses);
     g_ptr_array_unref(engine->queues);
@@ -237,6 +239,7 @@ static bool examine(struct engine *engine, struct task *task, GError **error)
     bool estimated = true;
     if (stage->declaration && !analysis_estimate(engine, task, &estimated, error))
         return false;
+    staging_note(engine, task);
     if (estimated && !placement_check(engine->site, task, error)) {
         task->unfit = true;
         return false;

@@ -19,6 +19,7 @@ struct engine {
     struct capacity *capacity;
     const char *const *forced; /* stages' names, or NULL */
 
+    GHashTable *readers;  /* staging.c: path -> its one reader, or NULL for several; or NULL */
     GHashTable *leaders;  /* key -> the task that runs or has run for all with that key */
     GHashTable *analyses; /* analysis.c */
     GPtrArray *queues;    /* the families that have ready tasks, the most urgent first */

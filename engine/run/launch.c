@@ -4,6 +4,7 @@
 #include "engine/plan/named_files.h"
 #include "engine/run/analysis.h"
 #include "engine/run/script.h"
+#include "engine/run/staging.h"
 #include "schedulers/ranks/world.h"
 #include "workflows/model/arena.h"
 #include "workflows/model/files.h"
@@ -89,9 +90,11 @@ static void add_builtin(GPtrArray *command, struct engine *engine, const struct 
                       g_array_index(engine->binding->with, struct bound, i).text);
 }
 
-static bool add_world(GPtrArray *command, const struct engine *engine, const struct stage *stage,
+static bool add_world(struct launch *launch, struct engine *engine, const struct task *task,
                       const struct reservation *reservation, const char *folder, GError **error)
 {
+    const struct stage *stage = task->family->stage;
+    GPtrArray *command = launch->command;
     const struct allocation *allocation = reservation->holds->room->node.allocation;
     g_autoptr(GPtrArray) shell = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
@@ -116,6 +119,7 @@ static bool add_world(GPtrArray *command, const struct engine *engine, const str
     }
     if (!script_use(shell, g_strdup(""), stage, error))
         return false;
+    launch->staged = staging_wrap(shell, engine, task, reservation->module);
     g_ptr_array_add(shell, NULL);
     g_ptr_array_add(command, module_program(reservation->module, "ranks"));
     g_ptr_array_add(command, g_strdup("lead"));
@@ -145,8 +149,10 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
     else
         add_builtin(launch->command, engine, task, reservation);
 
-    if (stage->parts && !add_world(launch->command, engine, stage, reservation, path, error))
+    if (stage->parts && !add_world(launch, engine, task, reservation, path, error))
         return NULL;
+    if (!stage->command)
+        launch->staged = staging_wrap(launch->command, engine, task, reservation->module);
 
     /* The setup may be what puts mpirun on the PATH, but srun is always there. */
     char *script = !launch->command->len ? script_of_command(engine, stage, reservation->module,
@@ -154,5 +160,9 @@ struct launch *launch_make(struct engine *engine, const struct task *task,
                    : stage->parts && engine->site->has_jobs
                        ? NULL
                        : script_of_program(engine, stage, reservation->module, launch->command, path);
-    return !script || script_use(launch->command, script, stage, error) ? g_steal_pointer(&launch) : NULL;
+    if (script && !script_use(launch->command, script, stage, error))
+        return NULL;
+    if (stage->command && !stage->parts)
+        launch->staged = staging_wrap(launch->command, engine, task, reservation->module);
+    return g_steal_pointer(&launch);
 }

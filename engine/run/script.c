@@ -2,6 +2,7 @@
  * as the user does, and an open quote in one part cannot swallow the next. */
 #include "engine/run/script.h"
 
+#include "schedulers/tier/tier.h"
 #include "workflows/model/files.h"
 
 #include <string.h>
@@ -38,6 +39,11 @@ static void append_mount(GString *script, const char *path)
     append_quoted(script, " --mount ", mount, "");
 }
 
+/* The same for the fast store's folder, which is known only on the node, and only if something is staged. */
+#define TIER_DOUBLED "${" TIER_VARIABLE "//\\\"/\\\"\\\"}"
+static const char mount_tier[] = " ${" TIER_VARIABLE ":+--mount \"type=bind,\\\"source=" TIER_DOUBLED
+                                 "\\\",\\\"destination=" TIER_DOUBLED "\\\"\"}";
+
 /* The container sees the work folder, the workflow's folder and the inputs where the host has them. */
 static void append_container(GString *script, const struct engine *engine, const struct stage *stage,
                              bool gpus)
@@ -53,6 +59,8 @@ static void append_container(GString *script, const struct engine *engine, const
             !path_below(path, workdir))
             append_mount(script, path);
     }
+    if (engine->site->fast_store)
+        g_string_append(script, mount_tier);
     g_autofree char *options = g_strjoin(" ", SHELL_OPTIONS, NULL);
     g_string_append_printf(script, " --pwd \"$PWD\" \"$" STAGE_CONTAINER "\" bash %s ", options);
 }

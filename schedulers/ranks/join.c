@@ -3,6 +3,7 @@
 #include "schedulers/ranks/world.h"
 #include "schedulers/termination.h"
 #include "workflows/model/files.h"
+#include "workflows/model/program.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -52,6 +53,10 @@ int world_join(const struct world *world, GError **error)
     if (!squad)
         return error_fail(error, "msaflow-ranks: the launcher gave no rank; mpirun must be Open MPI's");
     world->shell[g_strv_length(world->shell) - 2] = (char *)squad->script;
+    /* Our module may have an installation of its own. */
+    g_autofree char *tier = program_path("tier");
+    if (g_str_has_suffix(world->shell[0], "/msaflow-tier"))
+        world->shell[0] = tier;
     /* The launcher signals the command too. */
     termination_defer();
     pid_t child;

@@ -4,6 +4,7 @@
 #include "schedulers/message.h"
 #include "schedulers/seal.h"
 #include "schedulers/worker/handover.h"
+#include "schedulers/worker/spoilage.h"
 #include "workflows/model/files.h"
 
 #include <errno.h>
@@ -61,6 +62,7 @@ static void record_group(struct recorder *recorder, GPtrArray *group)
     g_autoptr(GPtrArray) attempts = g_ptr_array_new();
     for (guint i = 0; i < group->len; i++) {
         handover_leave(group->pdata[i], recorder->workdir);
+        spoilage_check(group->pdata[i], recorder->workdir);
         const struct launch *launch = ((struct process *)group->pdata[i])->launch;
         for (guint j = 0; j < launch->attempts->len; j++)
             g_ptr_array_add(attempts, launch->attempts->pdata[j]);

@@ -337,6 +337,10 @@ SITE_MISTAKES = [
     (f"scheduler: ^locla\n{MODULES}", "did you mean 'local'?"),
     ("modules: {cm: {^core: 2}}", "did you mean 'cores'?"),
     ("modules: {cm: {}, ^cm: {}}", "duplicate key"),
+    (f"fast_store: ^/dev/shm\n{MODULES}", "must be a map"),
+    (f"fast_store: ^{{path: /dev/shm}}\n{MODULES}", "needs both"),
+    (f"fast_store: {{path: /dev/shm, size: ^16}}\n{MODULES}", "size with a unit"),
+    (f"fast_store: {{path: ^$TMPDIR, size: 1G}}\n{MODULES}", "not expanded"),
     ("modules: {cm: {cores: ^0}}", "whole number from 1"),
     ("modules: {cm: {memory: ^192}}", "size with a unit"),
     ("modules: {cm: {time: ^1 day}}", "must be a time"),
@@ -344,7 +348,6 @@ SITE_MISTAKES = [
     ("modules: {^auto: {}}", "cannot name a module"),
     *[(f"scheduler: ^{name}\n{MODULES}", LATER) for name in ("simulated",)],
     *[(f"objective: ^{name}\n{MODULES}", LATER) for name in ("energy", "cost")],
-    *[(f"^{key}: x\n{MODULES}", LATER) for key in ("fast_store",)],
     *[(f"modules: {{cm: {{^{key}: 1}}}}", LATER) for key in ("gpu_memory", "watts", "price")],
 ]
 

@@ -99,6 +99,22 @@ static struct module read_module(struct problems *problems, struct site *site, c
     return module;
 }
 
+static void read_fast_store(struct problems *problems, struct site *site, const struct node *node)
+{
+    guint before = problems->found->len;
+    const struct node *map = node_map(problems, node, "fast_store", WORDS("path", "size"), NULL),
+                      *place = node_get(map, "path"), *size = node_get(map, "size");
+    const char *path = node_text(problems, place, "path");
+    site->fast_size = text_size(problems, size, node_text(problems, size, "size"), "size");
+    g_autofree char *folder = g_path_get_dirname(site->path);
+    if (path && (*path == '~' || strchr(path, '$')))
+        problems_add(problems, place->place, "~ and variables are not expanded here: write the path out");
+    else if (path && *path && size)
+        site->fast_store = arena_keep(site->arena, path_absolute(folder, path));
+    else if (node && problems->found->len == before)
+        problems_add(problems, node->place, "fast_store needs both, as in {path: /dev/shm, size: 16G}");
+}
+
 static void read_job_keys(struct problems *problems, struct site *site, const struct node *map)
 {
     site->has_jobs = strcmp(site->scheduler, "slurm") == 0;
@@ -116,11 +132,12 @@ static void read_site(struct problems *problems, struct site *site, const struct
                       const char *const *schedulers)
 {
     const struct node *map = node_map(
-        problems, root, "a site", WORDS("scheduler", "objective", "modules", "account", "coschedule", "mpi"),
-        WORDS("fast_store"));
+        problems, root, "a site",
+        WORDS("scheduler", "objective", "modules", "account", "coschedule", "mpi", "fast_store"), NULL);
     const struct node *scheduler = node_get(map, "scheduler"), *objective = node_get(map, "objective");
     site->scheduler = schedulers[text_choice(problems, scheduler, node_text(problems, scheduler, "scheduler"),
                                              "scheduler", schedulers, WORDS("simulated"))];
+    read_fast_store(problems, site, node_get(map, "fast_store"));
     read_job_keys(problems, site, map);
     text_choice(problems, objective, node_text(problems, objective, "objective"), "objective", WORDS("time"),
                 WORDS("energy", "cost"));

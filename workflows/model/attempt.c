@@ -38,8 +38,13 @@ const struct field artifact_fields[] = {
 };
 
 const struct field launch_fields[] = {
-    FIELD(launch, slot, INTEGER),      FIELD(launch, holds, TEXT),    FIELD(launch, gpus, INTEGER),
-    FIELD(launch, time_limit, NUMBER), FIELD(launch, expiry, NUMBER), {0},
+    FIELD(launch, slot, INTEGER),
+    FIELD(launch, holds, TEXT),
+    FIELD(launch, gpus, INTEGER),
+    FIELD(launch, time_limit, NUMBER),
+    FIELD(launch, expiry, NUMBER),
+    FIELD(launch, staged, INTEGER),
+    {0},
 };
 
 void fields_clear(const struct field *fields, void *record)

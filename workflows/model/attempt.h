@@ -64,6 +64,7 @@ struct launch {
     int64_t slot;           /* launches for one slot of a worker run one after the other */
     char *holds;            /* what it has of which nodes, for an engine that adopts it */
     int64_t gpus;           /* a bit for each that it has of the worker's node; -1 leaves that to its ranks */
+    int64_t staged;         /* its inputs go through the fast store */
     double time_limit;      /* or 0 */
     double expiry;          /* likewise, for the time that its job has left */
     GPtrArray *command;     /* an argument vector, started in the first attempt's folder */

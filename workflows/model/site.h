@@ -38,6 +38,8 @@ struct site {
     double coschedule;   /* the longest wait for several modules at once; 0 for never asking */
     struct module *modules;
     size_t module_count, worker_count;
+    const char *fast_store; /* absolute, or NULL */
+    int64_t fast_size;
     GPtrArray *arena;
 };
 
