@@ -1,9 +1,12 @@
 """The engine's cost for each task, against Makeflow and make."""
 
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
-from harness import CORES, bounded_row, job, remove, require, speed_row, timed
+from harness import BUILD, CORES, bounded_row, job, remove, require, speed_row, timed
 
 MAKEFLOW = ["makeflow", "--batch-type=local", f"--max-local={CORES}", "rules"]
 MAKE = ["make", f"--jobs={CORES}", "--file=rules", "SHELL=bash"]
@@ -107,3 +110,31 @@ def growth_of_plan(bench, tasks):
     )
     check_plan(large, tasks)
     return rows
+
+
+def watch(flow, running):
+    """The times of `status`, asked five times a second until the run has ended."""
+    times = []
+    while not wait([running], timeout=0.2).done:
+        start = time.perf_counter()
+        status = subprocess.run([BUILD / "bin/msaflow", "status"], cwd=flow.folder, capture_output=True)
+        require(status.returncode == 0 or not times, f"status failed: {status.stderr}")
+        if status.returncode == 0:
+            times.append(time.perf_counter() - start)
+    return times
+
+
+@job("engine-scale", 100_000, 2000)
+def scale(bench, tasks, few):
+    small, large = sweep(bench, few), sweep(bench, tasks)
+    [before] = bench.medians(small.run)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(large.run)
+        times = watch(large, running)
+    after = running.result()
+    check_sweep(large, tasks)
+    title = f"{tasks:,} one-line tasks"
+    each, each_before = 1e3 * after.seconds / tasks, 1e3 * before.seconds / few
+    yield bounded_row(f"{title}: time for each", each, f"with {few:,}", each_before, 1, "ms")
+    yield bounded_row(f"{title}: the engine's memory", after.peak_bytes / 1e6, "the limit", 150, 1, "MB")
+    yield bounded_row(f"{title}: the slowest of {len(times)} `status` calls", max(times), "the limit", 0.1, 1)
