@@ -52,6 +52,7 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 
 .PHONY: fuzzers fuzz-objects fuzz
+.PHONY: test-sanitized soak
 .PHONY: all unit-tests prerequisites demo demo-slurm test test-hosts lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -139,6 +140,22 @@ test:
 	    micromamba create -qy -p $(abspath $(BUILD))/apptainer --override-channels -c conda-forge apptainer || true; }
 	+@$(MAKE_QUIETLY) all $(GPU_PROGRAMS) $(RUNNABLE)
 	@tests/run.sh $(RUNNABLE)
+
+# Undefined behaviour traps, so that AddressSanitizer reports it with the rest: see tests/run.sh.
+test-sanitized: SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fsanitize-undefined-trap-on-error
+test-sanitized:
+	@mkdir -p $(BUILD)/sanitized
+	@for tool in slurm apptainer; do [ ! -e $(BUILD)/$$tool ] || ln -sfT ../$$tool $(BUILD)/sanitized/$$tool; done
+	+@MSAFLOW_SANITIZED=1 $(MAKE) -s test BUILD=$(BUILD)/sanitized VENV=$(VENV) NVCC= \
+	    CFLAGS='-O1 -g1 -w $(SANITIZE)' LDFLAGS='$(SANITIZE)'
+
+soak:
+	@$(NEEDS) install build slurm python
+	@$(UNPACK_SLURM)
+	@tests/tools/venv.sh $(VENV) tests/requirements.txt
+	+@$(MAKE_QUIETLY) all
+	@MSAFLOW_BUILD=$(BUILD) MSAFLOW_SOAK_KILLS=$(or $(KILLS),1000) MSAFLOW_SOAK_SEED=$(or $(SEED),$$(date +%s)) \
+	    $(VENV)/bin/python -m pytest -q -p no:cacheprovider -n auto tests/e2e/test_soak.py tests/e2e/test_faults.py
 
 test-hosts:
 	@$(NEEDS) install build python hosts

@@ -5,7 +5,10 @@
 set -uo pipefail
 
 passed=0 failed=0 skipped=0
-reports=$BUILD/reports
+reports=$(realpath -m "$BUILD/reports")
+
+# For a build with sanitizers. A report counts even where a test expects its program to fail.
+export ASAN_OPTIONS=log_path=$reports/sanitizer:handle_sigill=1:detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1
 
 fail() {
     echo "FAILED: $1" >&2
@@ -39,6 +42,7 @@ junit_count() {
 run_end_to_end_tests() {
     local status bad left_out
     MSAFLOW_BUILD=$BUILD "$VENV/bin/python" -m pytest -q -rfEs -p no:cacheprovider \
+        --numprocesses "${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) + 1 : 4))}" --dist worksteal \
         --junit-xml "$reports/e2e.xml" tests/e2e
     status=$?
     bad=$(($(junit_count failures) + $(junit_count errors)))
@@ -67,6 +71,11 @@ else
     skip '^def test_' tests/e2e/test_*.py
     missing_tool "the Python packages are missing"
 fi
+
+while read -r report; do
+    cat "$report" >&2
+    fail "a sanitizer wrote $report"
+done < <(grep -rl --include='sanitizer.*' ERROR "$reports")
 
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0))
