@@ -97,7 +97,7 @@ $(BUILD)/obj/%.o: %.c Makefile | prerequisites
 	$(COMPILE)
 
 define simd_rule
-$$(BUILD)/obj/%.$1.o: simd := -O3 -DSIMD_SUFFIX=$1 $$(simd_$1)
+$$(BUILD)/obj/%.$1.o: simd := $$(if $$(findstring -fsanitize,$$(CFLAGS)),,-O3) -DSIMD_SUFFIX=$1 $$(simd_$1)
 $$(BUILD)/obj/%.$1.o: %.simd.c Makefile | prerequisites
 	@mkdir -p $$(@D)
 	$$(COMPILE)
