@@ -5,6 +5,7 @@
 #include "workflows/model/files.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define STOP_SUFFIX ".stop"
@@ -36,6 +37,28 @@ int journal_create(const char *path, const char *lease, GError **error)
     if (descriptor >= 0)
         close(descriptor);
     return -1;
+}
+
+/* The first line end parts them from what a failed write may have left. */
+bool journal_write(int descriptor, const GString *lines)
+{
+    g_autoptr(GString) summed = g_string_new("\n");
+    for (const char *line = lines->str, *end; (end = strchr(line, '\n')); line = end + 1) {
+        g_string_append_len(summed, line, end - line);
+        g_string_append(g_string_append_c(summed, '\t'), digest_text(digest_of(line, (size_t)(end - line))).text);
+        g_string_append_c(summed, '\n');
+    }
+    return descriptor_write(descriptor, summed->str, summed->len);
+}
+
+/* Cuts the checksum off. The first line has none, so that every version can read it. */
+static bool is_whole(char *line)
+{
+    char *sum = strrchr(line, '\t');
+    if (!sum || g_str_has_prefix(line, "hello\t"))
+        return sum;
+    *sum++ = '\0';
+    return strcmp(sum, digest_text(digest_of(line, strlen(line))).text) == 0;
 }
 
 bool journal_is_stopped(const char *path)
@@ -75,8 +98,8 @@ void journal_close(struct journal *journal)
 
 static bool read_line(struct journal *journal, char *line, journal_taker *take, void *context, GError **error)
 {
-    g_autofree char *copy = g_strdup(line);
-    scoped(message) *message = message_parse(line);
+    g_autofree char *copy = is_whole(line) ? g_strdup(line) : NULL;
+    scoped(message) *message = copy ? message_parse(line) : NULL;
     if (!message) /* torn by a crash; its attempts count as lost */
         return true;
     if (message->version > MESSAGE_VERSION)

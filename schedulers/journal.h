@@ -13,6 +13,9 @@
 /* Returns a descriptor to append whole lines to, or -1. `lease` may be NULL. */
 int journal_create(const char *path, const char *lease, GError **error);
 
+/* Appends messages, each with a checksum, so that one that was cut short is never taken for a whole one. */
+bool journal_write(int descriptor, const GString *lines);
+
 /* Whether an engine that cannot reach the worker of this journal wants its tasks ended. */
 bool journal_is_stopped(const char *path);
 

@@ -2,6 +2,8 @@
 #include "schedulers/seal.h"
 
 #include "workflows/model/files.h"
+#include "workflows/model/mount.h"
+#include "workflows/model/visible.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -126,6 +128,8 @@ static void seal(struct attempt *attempt, const char *workdir, GHashTable *seen)
             return;
         }
     }
+    if (attempt->ranks > 1 && mount_of(workdir).lags)
+        visible_await_unsealed(workdir, attempt);
     g_autoptr(GError) error = NULL;
     if (seal_files(attempt, workdir, &error))
         attempt->outcome = OUTCOME_DONE;
@@ -177,5 +181,5 @@ void seal_attempts(const char *workdir, struct attempt *const *attempts, size_t 
     g_autoptr(GError) error = NULL;
     if (!sync_attempts(workdir, done, &error))
         for (guint i = 0; i < done->len; i++)
-            attempt_fail(done->pdata[i], OUTCOME_FAILED, "%s", error->message);
+            attempt_fail(done->pdata[i], OUTCOME_HINDERED, "%s", error->message);
 }

@@ -58,9 +58,10 @@ static bool note(struct catalog *catalog, int status)
         return !catalog->error;
     int cause =
         status == SQLITE_IOERR || status == SQLITE_CANTOPEN ? sqlite3_system_errno(catalog->database) : 0;
-    errno = status == SQLITE_FULL ? ENOSPC : cause;
-    if (errno)
-        return error_system(&catalog->error, catalog->path, "use it");
+    cause = status == SQLITE_FULL ? ENOSPC : cause;
+    if (cause)
+        return error_fail(&catalog->error, "%s: %s%s", catalog->path, g_strerror(cause),
+                          cause == ENOSPC || cause == EDQUOT ? CATALOG_FULL_ADVICE : "");
     bool damaged = status == SQLITE_CORRUPT || status == SQLITE_NOTADB;
     return error_fail(&catalog->error, "%s: %s%s", catalog->path, sqlite3_errmsg(catalog->database),
                       damaged ? "; restore it from a backup, or move it away to start a new one" : "");

@@ -10,6 +10,8 @@
 
 #define ARTIFACT_COLUMNS "role, name, path, digest, size, stamp"
 
+#define CATALOG_FULL_ADVICE "; free some space (`msaflow gc` may help), and then use `msaflow resume`"
+
 enum catalog_mode {
     CATALOG_EXISTING,
     CATALOG_CREATE,

@@ -5,6 +5,7 @@
 #include "workflows/model/mount.h"
 #include "workflows/model/visible.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +15,9 @@
 #define GENERATION_MICROSECONDS 1000000
 /* Huge folders make generations longer, so that stamping takes at most this share of the time. */
 #define STAMPING_SHARE 20
+/* A work folder with less room than this is full. */
+#define ROOM_BYTES 262144
+#define LAST_WORDS_BYTES 4096
 
 struct known_file {
     struct stamp stamp;
@@ -350,6 +354,27 @@ GString *store_read_log(const char *workdir, const struct attempt *attempt, int6
         start = line_end ? line_end + 1 - text : end - limit;
     }
     return g_string_new_len(text + start, end - start);
+}
+
+static bool has_room(const char *workdir, GError **error)
+{
+    g_autofree char *name = g_uuid_string_random(), *path = g_strconcat(workdir, "/.room-", name, NULL);
+    g_autoptr(GString) bytes = g_string_set_size(g_string_new(NULL), ROOM_BYTES);
+    memset(bytes->str, 1, bytes->len);
+    int failure = file_write(path, bytes, NULL) ? 0 : errno;
+    unlink(path);
+    return (failure != ENOSPC && failure != EDQUOT) ||
+           error_fail(error, "%s: %s" CATALOG_FULL_ADVICE, workdir, g_strerror(failure));
+}
+
+/* A task may have removed what it wrote, and so made room again. */
+bool store_has_hindered(const struct store *store, const struct attempt *attempt, GError **error)
+{
+    if (attempt->outcome != OUTCOME_FAILED && attempt->outcome != OUTCOME_HINDERED)
+        return false;
+    g_autoptr(GString) log = store_read_log(store_workdir(store), attempt, LAST_WORDS_BYTES);
+    return !has_room(store_workdir(store), error) || attempt->outcome == OUTCOME_HINDERED ||
+           strstr(log->str, g_strerror(ENOSPC)) || strstr(log->str, g_strerror(EDQUOT));
 }
 
 char *store_checkpoint(struct digest key)

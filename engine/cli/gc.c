@@ -113,7 +113,7 @@ static bool gc(const struct options *options, GError **error)
     if (live)
         fprintf(stderr,
                 "Nothing can be freed while run %" G_GINT64_FORMAT
-                " is going on, since it may reuse any result.\n",
+                " is going on, since it may reuse any result. Wait for it, or cancel it.\n",
                 live);
     return true;
 }

@@ -99,7 +99,7 @@ struct task *family_append(struct family *family, const char *const *values)
 bool task_is_settled(const struct task *task)
 {
     return task->state == TASK_DONE || task->state == TASK_SKIPPED ||
-           (task->state == TASK_FAILED && task->family->stage->skip_failures);
+           (task->state == TASK_FAILED && task->family->stage->skip_failures && !task->hindered);
 }
 
 static uint32_t *new_filled(uint32_t count)

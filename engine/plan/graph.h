@@ -37,6 +37,7 @@ struct task {
     bool changed;       /* since the catalog was told */
     bool provisional;   /* in a forecast: its key rests on results that are yet to be made */
     bool unfit;         /* it failed because no module can hold it */
+    bool hindered;      /* it failed through no fault of its own, so its sweep must not go on without it */
     uint8_t stale;      /* attempts whose inputs changed under them */
     uint8_t expiries;   /* attempts that their jobs' time was too short for */
     uint8_t suspicions; /* workers that died under it */

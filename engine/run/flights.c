@@ -61,6 +61,7 @@ static void start(void *context, struct task *task, struct reservation *reservat
     g_autoptr(GError) error = NULL;
     scoped(launch) *launch = prepare(flights, task, reservation, &error);
     if (!launch || !scheduler->kind->acquire(scheduler, worker, &error)) {
+        task->hindered = error;
         if (error)
             engine_give_up(flights->engine, task, TASK_FAILED, "%s", error->message);
         else /* something that it reads has changed since it was examined */
@@ -189,6 +190,8 @@ void flights_receive(struct flights *flights, size_t worker, struct message *mes
             engine_move(flights->engine, task, TASK_READY);
             continue;
         }
+        if (message->kind == MESSAGE_ENDED)
+            task->hindered = store_has_hindered(flights->engine->store, attempt, flights->error ? NULL : &flights->error);
         if (message->kind == MESSAGE_ENDED)
             engine_conclude(flights->engine, task, attempt);
         store_add(flights->engine->store, g_steal_pointer(&attempt));

@@ -75,7 +75,7 @@ void handover_leave(struct process *process, const char *workdir)
     g_autoptr(GError) error = NULL;
     if (rename(from, to) != 0) {
         error_set_from_errno(&error, from, "keep it for the next round");
-        process_fail(process, OUTCOME_FAILED, error->message);
+        process_fail(process, OUTCOME_HINDERED, error->message);
     }
     close(process->checkpoint);
     process->checkpoint = -1;

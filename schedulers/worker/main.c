@@ -5,6 +5,7 @@
 #include "schedulers/worker/offspring.h"
 #include "schedulers/worker/slot.h"
 #include "workflows/model/files.h"
+#include "workflows/model/mount.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -158,7 +159,7 @@ static void become_orphan(struct worker *worker)
     worker->orphaned = true;
     g_autoptr(GString) line = g_string_new(NULL);
     message_format(&(struct message){.kind = MESSAGE_LOST}, line);
-    descriptor_write(worker->post.journal, line->str, line->len);
+    journal_write(worker->post.journal, line);
     if (worker->lease)
         fdatasync(worker->post.journal);
     shutdown(worker->engine->descriptor, SHUT_RDWR);
@@ -211,6 +212,7 @@ static bool greet(struct worker *worker, GError **error)
     worker->post = (struct post){.workdir = hello->workdir,
                                  .files = hello->files,
                                  .environment = hello->launch->environment,
+                                 .lags = mount_of(hello->workdir).lags,
                                  .journal = journal_create(worker->journal, hello->lease, error)};
     return worker->post.journal >= 0;
 }

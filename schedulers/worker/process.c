@@ -180,10 +180,10 @@ struct process *process_start(struct launch *launch, struct process *previous, c
     *process = (struct process){.launch = launch, .output = -1, .checkpoint = -1};
     g_autofree char *folder = path_join(workdir, ((struct attempt *)launch->attempts->pdata[0])->folder);
     g_autoptr(GError) error = NULL;
-    if (!prepare(process, previous, workdir, folder, &error) ||
-        !spawn(process, environment, folder, &error)) {
+    bool prepared = prepare(process, previous, workdir, folder, &error);
+    if (!prepared || !spawn(process, environment, folder, &error)) {
         process->id = 0;
-        process_fail(process, OUTCOME_FAILED, error->message);
+        process_fail(process, prepared ? OUTCOME_FAILED : OUTCOME_HINDERED, error->message);
     }
     return process;
 }

@@ -1,7 +1,7 @@
 /* Seals ended processes in groups, and writes their records. */
 #include "schedulers/worker/recorder.h"
 
-#include "schedulers/message.h"
+#include "schedulers/journal.h"
 #include "schedulers/seal.h"
 #include "schedulers/worker/handover.h"
 #include "schedulers/worker/spoilage.h"
@@ -74,7 +74,7 @@ static void record_group(struct recorder *recorder, GPtrArray *group)
         struct process *process = group->pdata[i];
         message_format(&(struct message){.kind = MESSAGE_ENDED, .launch = process->launch}, lines);
     }
-    if (!descriptor_write(recorder->journal, lines->str, lines->len)) {
+    if (!journal_write(recorder->journal, lines)) {
         g_autofree char *cause = g_strconcat("it cannot write its journal: ", g_strerror(errno), NULL);
         message_format(&(struct message){.kind = MESSAGE_LOST, .text = cause}, lines);
     }

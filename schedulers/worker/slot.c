@@ -1,10 +1,11 @@
 /* The life of the processes in one slot. */
 #include "schedulers/worker/slot.h"
 
-#include "schedulers/message.h"
+#include "schedulers/journal.h"
 #include "schedulers/worker/offspring.h"
 #include "workflows/model/files.h"
 #include "workflows/model/units.h"
+#include "workflows/model/visible.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -41,6 +42,8 @@ static void start(struct slot *slot, struct post *post, struct process *previous
     struct launch *launch = g_queue_pop_head(&slot->waiting);
     for (guint i = 0; i < launch->attempts->len; i++) {
         struct attempt *attempt = launch->attempts->pdata[i];
+        if (post->lags)
+            visible_await_inputs(post->workdir, attempt);
         attempt->host = g_strdup(g_get_host_name());
         attempt->started = (double)g_get_real_time() / G_USEC_PER_SEC;
         attempt->log = g_strdup(slot->log_path);
@@ -49,7 +52,7 @@ static void start(struct slot *slot, struct post *post, struct process *previous
     /* A journal that cannot be written is reported when the attempt ends. */
     g_autoptr(GString) line = g_string_new(NULL);
     message_format(&(struct message){.kind = MESSAGE_STARTED, .launch = launch}, line);
-    descriptor_write(post->journal, line->str, line->len);
+    journal_write(post->journal, line);
 
     slot->process = process_start(launch, previous, post->workdir, post->environment);
     slot->started = now;

@@ -10,6 +10,7 @@
 struct post {
     const char *workdir, *files;
     const GPtrArray *environment;
+    bool lags; /* the work folder's file system does */
     int journal;
     struct recorder *recorder;
     GString *news;  /* lines for the engine */

@@ -50,7 +50,7 @@ def going_on(project):
 def journalled(work):
     """The folders of the attempts that the workers have recorded as done."""
     lines = [line for path in work.rglob("*.journal") for line in path.read_text().split("\n")[:-1]]
-    found = (re.match(r"ended\t(?!.*ended\t).*\tfolder=([^\t]+).*\toutcome=1\t", line) for line in lines)
+    found = (re.match(r"ended\t.*\tfolder=([^\t]+).*\toutcome=1\t.*\t[0-9a-f]{32}$", line) for line in lines)
     return {match[1] for match in found if match}
 
 

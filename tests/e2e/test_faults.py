@@ -128,3 +128,21 @@ def test_a_forced_run_killed_at_any_step_never_mixes_old_and_new(serial, tmp_pat
         wait_until(lambda: not serial.processes())
         ages.add(age)
     assert ages == {"old", "new"}
+
+
+@pytest.mark.parametrize("damage", ["cut", "zeroed", "changed"])
+def test_a_damaged_record_in_a_journal_is_no_result(serial, damage):
+    serial.write("metrics.json", '{"m": 12}')
+    serial.write("flow.yaml", "stages: {a: {run: 'hold a; cp metrics.json $MSAFLOW_METRICS'}}")
+    engine = serial.start("run", "flow.yaml")
+    serial.wait_for("a")
+    engine.kill()
+    engine.communicate()
+    serial.release("a")
+    wait_until(lambda: not serial.processes())
+    [journal] = serial.folder.rglob("*.journal")
+    before, after = journal.read_text().split('\tmetrics={"m":12}')
+    ends = {"cut": "\n", "zeroed": "\0" * 17 + after, "changed": '\tmetrics={"m":13}' + after}
+    journal.write_text(before + ends[damage])
+    serial.call("resume")
+    assert serial.notes() == ["a", "a"] and serial.results("a")[0]["metrics"] == {"m": 12}

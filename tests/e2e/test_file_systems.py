@@ -104,7 +104,7 @@ def test_with_locks_a_live_run_is_refused_from_another_host_and_a_dead_one_taken
     assert traced.notes() == ONCE
 
 
-@pytest.mark.parametrize("program", ["msaflow", "all"])
+@pytest.mark.parametrize("program", ["engine", "nodes"])
 def test_outputs_that_appear_late_on_other_hosts_are_waited_for(traced, program):
     traced.use_site("local", cm={"cores": 2}, dam={"cores": 2})
     traced.release("a", "b")

@@ -10,7 +10,7 @@
  *   FAULT_LOCKS     missing: locking fails; unseen: locking succeeds, and does nothing
  *   FAULT_MOUNTS    stands in for the table of mounts
  *   FAULT_HOST      the host's name
- *   FAULT_LATE      these programs, or "all", see others' read-only files only FAULT_LAG seconds after their
+ *   FAULT_LATE      "engine", "nodes" or "all": who sees others' read-only files only FAULT_LAG seconds after their
  *                   last change
  *   FAULT_HURRY     sleeping takes no time */
 #undef _FORTIFY_SOURCE
@@ -206,7 +206,8 @@ int chmod(const char *file, mode_t mode)
 static bool is_late(const char *path)
 {
     struct stat status;
-    if (!(is_set_to("FAULT_LATE", "all") || is_set_to("FAULT_LATE", program_invocation_short_name)) ||
+    bool engine = strcmp(program_invocation_short_name, "msaflow") == 0;
+    if (!(is_set_to("FAULT_LATE", "all") || is_set_to("FAULT_LATE", engine ? "engine" : "nodes")) ||
         !is_affected(path) || fstatat(AT_FDCWD, path, &status, 0) != 0 || !S_ISREG(status.st_mode) ||
         status.st_mode & S_IWUSR)
         return false;

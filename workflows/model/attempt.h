@@ -25,6 +25,7 @@ enum outcome {
     OUTCOME_CANCELLED, /* by the engine */
     OUTCOME_LOST,      /* with its worker */
     OUTCOME_EXPIRED,   /* its job's time ran out */
+    OUTCOME_HINDERED,  /* by the file system, and through no fault of its own */
 };
 
 enum artifact_role { ROLE_INPUT, ROLE_FILE, ROLE_FOLDER, ROLE_OPTIONAL_FILE };
