@@ -45,7 +45,8 @@ bool journal_write(int descriptor, const GString *lines)
     g_autoptr(GString) summed = g_string_new("\n");
     for (const char *line = lines->str, *end; (end = strchr(line, '\n')); line = end + 1) {
         g_string_append_len(summed, line, end - line);
-        g_string_append(g_string_append_c(summed, '\t'), digest_text(digest_of(line, (size_t)(end - line))).text);
+        g_string_append(g_string_append_c(summed, '\t'),
+                        digest_text(digest_of(line, (size_t)(end - line))).text);
         g_string_append_c(summed, '\n');
     }
     return descriptor_write(descriptor, summed->str, summed->len);

@@ -56,12 +56,10 @@ static bool note(struct catalog *catalog, int status)
 {
     if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE || catalog->error)
         return !catalog->error;
-    int cause =
-        status == SQLITE_IOERR || status == SQLITE_CANTOPEN ? sqlite3_system_errno(catalog->database) : 0;
-    cause = status == SQLITE_FULL ? ENOSPC : cause;
-    if (cause)
-        return error_fail(&catalog->error, "%s: %s%s", catalog->path, g_strerror(cause),
-                          cause == ENOSPC || cause == EDQUOT ? CATALOG_FULL_ADVICE : "");
+    /* SQLite calls an exceeded quota an I/O error, and at a commit it does not keep the error's number. */
+    int cause = status == SQLITE_FULL ? ENOSPC : status == SQLITE_IOERR ? errno : 0;
+    if (cause == ENOSPC || cause == EDQUOT)
+        return error_fail(&catalog->error, "%s: %s" CATALOG_FULL_ADVICE, catalog->path, g_strerror(cause));
     bool damaged = status == SQLITE_CORRUPT || status == SQLITE_NOTADB;
     return error_fail(&catalog->error, "%s: %s%s", catalog->path, sqlite3_errmsg(catalog->database),
                       damaged ? "; restore it from a backup, or move it away to start a new one" : "");
@@ -101,15 +99,20 @@ static bool prepare_tables(struct catalog *catalog, GError **error)
     return catalog_check(catalog, error);
 }
 
-/* SQLite would make the catalog unwritable for the group, whatever the umask. */
+static bool make_file(const char *path, GError **error)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    return (descriptor >= 0 && close(descriptor) == 0) || error_system(error, path, "make it");
+}
+
+/* SQLite would make its files unwritable for the group, whatever the umask, and hide why it could not. */
 static bool make_work_folder(const struct catalog *catalog, GError **error)
 {
-    g_autofree char *mark = path_join(catalog->workdir, WORK_FOLDER_MARK);
+    g_autofree char *mark = path_join(catalog->workdir, WORK_FOLDER_MARK),
+                    *journal = g_strconcat(catalog->path, "-journal", NULL);
     g_autoptr(GString) text = g_string_new("This is a work folder of msaflow.\n");
-    if (!folder_make(catalog->workdir, error) || !file_write(mark, text, error))
-        return false;
-    int descriptor = open(catalog->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    return (descriptor >= 0 && close(descriptor) == 0) || error_system(error, catalog->path, "make it");
+    return folder_make(catalog->workdir, error) && file_write(mark, text, error) &&
+           make_file(catalog->path, error) && make_file(journal, error);
 }
 
 static void finalize(void *statement)

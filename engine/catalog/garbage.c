@@ -25,7 +25,8 @@ static bool holds_a_lock(const char *folder)
 
 static bool has_a_job(struct catalog *catalog, int64_t run)
 {
-    return catalog_integer(catalog, catalog_query(catalog, "SELECT 1 FROM job WHERE run = ? AND NOT ended", "i", run));
+    return catalog_integer(catalog,
+                           catalog_query(catalog, "SELECT 1 FROM job WHERE run = ? AND NOT ended", "i", run));
 }
 
 int64_t garbage_find_live_run(struct catalog *catalog)
@@ -38,7 +39,8 @@ int64_t garbage_find_live_run(struct catalog *catalog)
         g_autofree char *workers = g_strjoin("/", runs, *name, ".workers", NULL);
         bool open = catalog_integer(
             catalog, catalog_query(catalog, "SELECT 1 FROM leg WHERE run = ? AND NOT closed", "i", id));
-        if (id > 0 && (run_is_live(catalog, id) || (open && (has_a_job(catalog, id) || holds_a_lock(workers)))))
+        if (id > 0 &&
+            (run_is_live(catalog, id) || (open && (has_a_job(catalog, id) || holds_a_lock(workers)))))
             return id;
     }
     return 0;

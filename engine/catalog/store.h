@@ -52,8 +52,8 @@ bool store_save(struct store *store, GError **error);
 /* The last `limit` bytes of what the attempt printed, from the start of a line. */
 GString *store_read_log(const char *workdir, const struct attempt *attempt, int64_t limit);
 
-/* Whether the file system is to blame for an attempt's failure. Sets the error if the work folder is full, since
- * then no task can succeed. */
+/* Whether the file system is to blame for an attempt's failure. Sets the error if the work folder is full,
+ * since then no task can succeed. */
 bool store_has_hindered(const struct store *store, const struct attempt *attempt, GError **error);
 
 /* Where a task's checkpoints go, relative to the work folder. */

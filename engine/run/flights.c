@@ -191,7 +191,8 @@ void flights_receive(struct flights *flights, size_t worker, struct message *mes
             continue;
         }
         if (message->kind == MESSAGE_ENDED)
-            task->hindered = store_has_hindered(flights->engine->store, attempt, flights->error ? NULL : &flights->error);
+            task->hindered =
+                store_has_hindered(flights->engine->store, attempt, flights->error ? NULL : &flights->error);
         if (message->kind == MESSAGE_ENDED)
             engine_conclude(flights->engine, task, attempt);
         store_add(flights->engine->store, g_steal_pointer(&attempt));

@@ -21,7 +21,7 @@ def serial(traced):
 
 
 def chosen(steps):
-    """SQLite writes each page apart. Unless `make soak` asks for all, the first and last of a row stand for it."""
+    """SQLite writes each page apart. Except in `make soak`, the first and last of a row stand for it."""
     for _, row in itertools.groupby(enumerate(steps, 1), key=lambda step: step[1]):
         numbers = [number for number, _ in row]
         yield from numbers if "MSAFLOW_SOAK_KILLS" in os.environ else sorted({numbers[0], numbers[-1]})
@@ -59,7 +59,7 @@ def test_resume_gives_the_right_result_after_a_fault_at_any_step(serial, program
         if status == 0:
             check_answer(serial, MEMBERS)
         elif kind == "fail":
-            assert status == 1 and os.strerror(errno.EIO) in errors
+            assert status == 1 and ("Input/output error" in errors or "disk I/O error" in errors)
         serial.call(*going_on(serial))
         audit(serial, MEMBERS, each_once=program == "msaflow")
 
@@ -68,7 +68,9 @@ def test_resume_gives_the_right_result_after_a_fault_at_any_step(serial, program
 def test_a_disk_that_fills_at_any_step_stops_the_run_and_says_so(serial, program, number):
     write_flow(serial, MEMBERS, on_failure="skip")
     full = serial.trace / "full"
-    for status, errors in each_step(serial, lambda: None, [], program=program, kind="fill", errno=number, full=full):
+    for status, errors in each_step(
+        serial, lambda: None, [], program=program, kind="fill", errno=number, full=full
+    ):
         wait_until(lambda: not serial.processes())
         full.unlink()
         if status == 0:

@@ -28,7 +28,9 @@ def test_a_stored_catalog_ends_up_with_the_present_tables(stored, tmp_path):
     Project(tmp_path).run("stages: {a: {run: 'true'}}")
     stored.call("verify")
     columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY t.name, c.cid"
-    assert query(stored.work, columns) == query(tmp_path / "msaflow-work", columns), "see docs/architecture.md"
+    assert query(stored.work, columns) == query(tmp_path / "msaflow-work", columns), (
+        "see docs/architecture.md"
+    )
 
 
 def test_stored_keys_and_journals_save_every_task(stored):

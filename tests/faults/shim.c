@@ -10,9 +10,8 @@
  *   FAULT_LOCKS     missing: locking fails; unseen: locking succeeds, and does nothing
  *   FAULT_MOUNTS    stands in for the table of mounts
  *   FAULT_HOST      the host's name
- *   FAULT_LATE      "engine", "nodes" or "all": who sees others' read-only files only FAULT_LAG seconds after their
- *                   last change
- *   FAULT_HURRY     sleeping takes no time */
+ *   FAULT_LATE      "engine", "nodes" or "all": who sees others' read-only files only FAULT_LAG seconds after
+ * their last change FAULT_HURRY     sleeping takes no time */
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

@@ -46,7 +46,9 @@ def fill(project):
 
 
 def anonymous(entry):
-    return None if entry.name.endswith("-journal") else entry.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+    return (
+        None if entry.name.endswith("-journal") else entry.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+    )
 
 
 def main():
