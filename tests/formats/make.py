@@ -46,9 +46,9 @@ def fill(project):
 
 
 def anonymous(entry):
-    return (
-        None if entry.name.endswith("-journal") else entry.replace(uid=0, gid=0, uname="", gname="", mtime=0)
-    )
+    entry.uid = entry.gid = entry.mtime = 0
+    entry.uname = entry.gname = ""
+    return None if entry.name.endswith("-journal") else entry
 
 
 def main():

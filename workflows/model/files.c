@@ -67,10 +67,22 @@ char **folder_list(const char *folder, GError **error)
     return (char **)g_ptr_array_free(names, FALSE);
 }
 
+/* Not g_mkdir_with_parents(), which can report success when it has failed. */
 bool folder_make(const char *folder, GError **error)
 {
-    return mkdir(folder, 0777) == 0 || g_mkdir_with_parents(folder, 0777) == 0 ||
-           error_system(error, folder, "make the folder");
+    if (mkdir(folder, 0777) == 0)
+        return true;
+    if (errno == ENOENT && strchr(folder, '/')) {
+        if (!folder_make_above(folder, error))
+            return false;
+        if (mkdir(folder, 0777) == 0)
+            return true;
+    }
+    int failure = errno;
+    if (g_file_test(folder, G_FILE_TEST_IS_DIR))
+        return true;
+    errno = failure == EEXIST ? ENOTDIR : failure;
+    return error_system(error, folder, "make the folder");
 }
 
 bool folder_make_above(const char *path, GError **error)
