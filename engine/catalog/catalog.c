@@ -23,7 +23,7 @@ static const char schema[] =
     " workdir TEXT, assignments TEXT, forced TEXT, state TEXT, message TEXT, started REAL, ended REAL);"
     /* One engine's part of a run. Until it is closed, its workers' journals may hold more than we do. */
     "CREATE TABLE leg (run INTEGER, number INTEGER, host TEXT, process INTEGER, started REAL, workflow TEXT,"
-    " closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
+    " workdir TEXT, closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
     "CREATE TABLE stage (run INTEGER, name TEXT, position INTEGER, swept TEXT, metric TEXT, complete INTEGER,"
     " message TEXT, modules TEXT, tasks INTEGER, done INTEGER, reused INTEGER, running INTEGER, failed "
     "INTEGER,"
@@ -41,8 +41,10 @@ static const char schema[] =
     " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
     "CREATE TABLE job (number INTEGER PRIMARY KEY, name TEXT UNIQUE, run INTEGER, id TEXT, modules TEXT,"
     " nodes TEXT, state TEXT, reason TEXT, wait REAL, ended INTEGER);"
-    "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;"
-    "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION);
+    "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;";
+
+/* Each script leads from the version that is its index to the next. */
+static const char *const upgrades[CATALOG_VERSION] = {schema};
 
 struct catalog {
     char *workdir, *path;
@@ -87,16 +89,18 @@ static bool prepare_tables(struct catalog *catalog, GError **error)
     /* No write-ahead log: it does not work on network file systems. */
     run_script(catalog, "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 4000000;"
                         "PRAGMA cache_size = -16000");
-    if (version_of(catalog) == 0) {
-        catalog_begin_writing(catalog);
-        if (version_of(catalog) == 0)
-            run_script(catalog, schema);
-        return catalog_commit(catalog, error);
-    }
-    if (version_of(catalog) > CATALOG_VERSION)
+    int64_t version = version_of(catalog);
+    if (version > CATALOG_VERSION || version < 0)
         return error_fail(error, "%s: was written by a newer msaflow; use that one, or another --workdir",
                           catalog->path);
-    return catalog_check(catalog, error);
+    if (version == CATALOG_VERSION)
+        return true;
+    catalog_begin_writing(catalog);
+    for (version = version_of(catalog); version >= 0 && version < CATALOG_VERSION; version++) {
+        run_script(catalog, upgrades[version]);
+        run_script(catalog, "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION));
+    }
+    return catalog_commit(catalog, error);
 }
 
 static bool make_file(const char *path, GError **error)

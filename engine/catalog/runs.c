@@ -214,8 +214,9 @@ void run_begin(struct catalog *catalog, const struct run *run, const struct work
     catalog_execute(catalog, "REPLACE INTO run VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', NULL, ?, 0)",
                     "itttttttf", run->id, workflow->name, run->file, run->site, run->folder,
                     catalog_workdir(catalog), assignments, forced, run->started);
-    catalog_execute(catalog, "INSERT INTO leg VALUES (?, ?, ?, ?, ?, ?, 0)", "iitift", run->id, run->leg,
-                    g_get_host_name(), (int64_t)getpid(), real_time(), workflow->text);
+    catalog_execute(catalog, "INSERT INTO leg VALUES (?, ?, ?, ?, ?, ?, ?, 0)", "iitiftt", run->id, run->leg,
+                    g_get_host_name(), (int64_t)getpid(), real_time(), workflow->text,
+                    catalog_workdir(catalog));
     /* The workflow may have changed. Its attempts stay, and are found again by their keys. */
     catalog_execute(catalog, "DELETE FROM stage WHERE run = ?", "i", run->id);
     catalog_execute(catalog, "DELETE FROM task WHERE run = ?", "i", run->id);

@@ -206,8 +206,9 @@ static json_t *describe_task(struct walk *walk, const char *folder)
                              json_seconds(attempt->seconds), "key", digest_text(attempt->key).text);
     sqlite3_stmt *rows = catalog_query(
         walk->catalog,
-        "SELECT workdir, " ARTIFACT_COLUMNS " FROM attempt JOIN artifact ON attempt = attempt.id"
-        " LEFT JOIN run ON run.id = attempt.run WHERE attempt.folder = ? ORDER BY position",
+        "SELECT (SELECT workdir FROM leg WHERE leg.run = attempt.run AND leg.started <= attempt.started"
+        " ORDER BY leg.number DESC), " ARTIFACT_COLUMNS " FROM attempt JOIN artifact ON attempt = id"
+        " WHERE folder = ? ORDER BY position",
         "t", folder);
     while (catalog_step(walk->catalog, rows)) {
         struct artifact file = {0};

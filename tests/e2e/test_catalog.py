@@ -42,12 +42,6 @@ def test_an_artifact_leads_to_what_made_it(project):
     assert query(work, "SELECT workflow FROM leg") == [(FLOW.lstrip("\n"),)]
 
 
-def test_the_environment_is_not_stored(project):
-    project.env["SECRET_TOKEN"] = "never-to-be-stored"
-    files = [path for path in run_flow(project).rglob("*") if path.is_file()]
-    assert files and not any(b"never-to-be-stored" in path.read_bytes() for path in files)
-
-
 def test_a_newer_catalog_is_refused_and_left_alone(project):
     work = run_flow(project)
     query(work, "PRAGMA user_version = 99")

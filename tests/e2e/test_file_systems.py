@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 import time
 
 import pytest
@@ -136,3 +137,24 @@ def test_the_work_folder_follows_the_umask(modular, mask):
     for path in [work, *work.rglob("*")]:
         allowed = {0o777} if path.is_dir() else {0o666, 0o444}
         assert stat.S_IMODE(path.stat().st_mode) in {mode & ~mask for mode in allowed}, path
+
+
+@pytest.mark.parametrize("scheduler", ["local", "mpi", "slurm"])
+def test_the_environment_reaches_tasks_and_is_at_no_time_stored(traced, request, scheduler):
+    if scheduler == "slurm":
+        request.getfixturevalue("on_slurm")
+    else:
+        traced.use_site(scheduler, cm={"cores": 2})
+    traced.env["SECRET_TOKEN"] = "never-to-be-stored"
+    traced.write("flow.yaml", "stages: {a: {run: 'hold $SECRET_TOKEN', resources: {ranks: 2}}}")
+
+    def leaks():
+        search = ["grep", "-rl", "never-to-be-stored", traced.folder / "msaflow-work"]
+        return subprocess.run(search, capture_output=True, text=True).stdout
+
+    engine = traced.start("run", "flow.yaml")
+    traced.wait_for("never-to-be-stored")
+    meanwhile = leaks()
+    traced.release("never-to-be-stored")
+    finish(engine)
+    assert meanwhile + leaks() == ""

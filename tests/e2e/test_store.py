@@ -229,9 +229,9 @@ def test_gc_keeps_a_conversion_while_its_file_is_in_use(project):
         project.write("points.csv", "x,y\n" + rows)
         project.stage("cluster", {"data": "points.csv"}, {"eps": 1, "min_points": 2})
     project.call("gc", "--yes")
-    [kept] = project.folder.glob("msaflow-work/analyses/*/*.h5")
+    [kept] = project.folder.glob("msaflow-work/analyses/*/converted")
     project.stage("cluster", {"data": "points.csv"}, {"eps": 3, "min_points": 2})
-    assert list(project.folder.glob("msaflow-work/analyses/*/*.h5")) == [kept]
+    assert list(project.folder.glob("msaflow-work/analyses/*/converted")) == [kept]
 
 
 def test_gc_removes_nothing_under_a_live_run_or_its_orphans(done):

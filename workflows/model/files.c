@@ -117,9 +117,10 @@ bool link_make(const char *target, const char *path, GError **error)
 {
     if (symlink(target, path) == 0)
         return true;
-    if (errno == ENOENT && !folder_make_above(path, error))
+    bool homeless = errno == ENOENT;
+    if (homeless && !folder_make_above(path, error))
         return false;
-    return symlink(target, path) == 0 || error_system(error, path, "make the link");
+    return (homeless && symlink(target, path) == 0) || error_system(error, path, "make the link");
 }
 
 bool descriptor_write(int descriptor, const char *bytes, size_t length)
