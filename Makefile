@@ -44,7 +44,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.simd.c %/main.c,$1)) \
 archives = $(patsubst %,$(BUILD)/obj/%.a,$1)
 
 LIBEXEC := $(BUILD)/libexec/msaflow
-PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks stage convert)
+PROGRAMS := $(BUILD)/bin/msaflow $(addprefix $(LIBEXEC)/msaflow-,worker mpi slurm ranks tier stage convert)
 LIBRARY := $(patsubst workflows/library/%,$(BUILD)/share/msaflow/workflows/%,$(wildcard workflows/library/*.yaml))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 FUZZ_SECONDS ?= 600
@@ -52,6 +52,7 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz_%)
 
 .PHONY: fuzzers fuzz-objects fuzz
+.PHONY: test-sanitized soak
 .PHONY: all unit-tests prerequisites demo demo-slurm test test-hosts lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -66,6 +67,7 @@ $(LIBEXEC)/msaflow-worker: $(BUILD)/obj/schedulers/worker/main.o $(call archives
 $(LIBEXEC)/msaflow-mpi: $(BUILD)/obj/schedulers/mpi/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-slurm: $(BUILD)/obj/schedulers/slurm/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-ranks: $(BUILD)/obj/schedulers/ranks/main.o $(call archives,schedulers workflows)
+$(LIBEXEC)/msaflow-tier: $(BUILD)/obj/schedulers/tier/main.o $(call archives,schedulers workflows)
 $(LIBEXEC)/msaflow-stage: $(BUILD)/obj/stages/main.o $(call archives,stages workflows)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/main.o \
     $(call archives,$(LAYERS))
@@ -95,7 +97,7 @@ $(BUILD)/obj/%.o: %.c Makefile | prerequisites
 	$(COMPILE)
 
 define simd_rule
-$$(BUILD)/obj/%.$1.o: simd := -O3 -DSIMD_SUFFIX=$1 $$(simd_$1)
+$$(BUILD)/obj/%.$1.o: simd := $$(if $$(findstring -fsanitize,$$(CFLAGS)),,-O3) -DSIMD_SUFFIX=$1 $$(simd_$1)
 $$(BUILD)/obj/%.$1.o: %.simd.c Makefile | prerequisites
 	@mkdir -p $$(@D)
 	$$(COMPILE)
@@ -138,6 +140,22 @@ test:
 	    micromamba create -qy -p $(abspath $(BUILD))/apptainer --override-channels -c conda-forge apptainer || true; }
 	+@$(MAKE_QUIETLY) all $(GPU_PROGRAMS) $(RUNNABLE)
 	@tests/run.sh $(RUNNABLE)
+
+# Undefined behaviour traps, so that AddressSanitizer reports it with the rest: see tests/run.sh.
+test-sanitized: SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fsanitize-undefined-trap-on-error
+test-sanitized:
+	@mkdir -p $(BUILD)/sanitized
+	@for tool in slurm apptainer; do [ ! -e $(BUILD)/$$tool ] || ln -sfT ../$$tool $(BUILD)/sanitized/$$tool; done
+	+@MSAFLOW_SANITIZED=1 $(MAKE) -s test BUILD=$(BUILD)/sanitized VENV=$(VENV) NVCC= \
+	    CFLAGS='-O1 -g1 -w $(SANITIZE)' LDFLAGS='$(SANITIZE)'
+
+soak:
+	@$(NEEDS) install build slurm python
+	@$(UNPACK_SLURM)
+	@tests/tools/venv.sh $(VENV) tests/requirements.txt
+	+@$(MAKE_QUIETLY) all
+	@MSAFLOW_BUILD=$(BUILD) MSAFLOW_SOAK_KILLS=$(or $(KILLS),1000) MSAFLOW_SOAK_SEED=$(or $(SEED),$$(date +%s)) \
+	    $(VENV)/bin/python -m pytest -q -p no:cacheprovider -n auto tests/e2e/test_soak.py tests/e2e/test_faults.py
 
 test-hosts:
 	@$(NEEDS) install build python hosts

@@ -23,7 +23,7 @@ static const char schema[] =
     " workdir TEXT, assignments TEXT, forced TEXT, state TEXT, message TEXT, started REAL, ended REAL);"
     /* One engine's part of a run. Until it is closed, its workers' journals may hold more than we do. */
     "CREATE TABLE leg (run INTEGER, number INTEGER, host TEXT, process INTEGER, started REAL, workflow TEXT,"
-    " closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
+    " workdir TEXT, closed INTEGER DEFAULT 0, PRIMARY KEY (run, number)) WITHOUT ROWID;"
     "CREATE TABLE stage (run INTEGER, name TEXT, position INTEGER, swept TEXT, metric TEXT, complete INTEGER,"
     " message TEXT, modules TEXT, tasks INTEGER, done INTEGER, reused INTEGER, running INTEGER, failed "
     "INTEGER,"
@@ -43,8 +43,10 @@ static const char schema[] =
     " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
     "CREATE TABLE job (number INTEGER PRIMARY KEY, name TEXT UNIQUE, run INTEGER, id TEXT, modules TEXT,"
     " nodes TEXT, state TEXT, reason TEXT, wait REAL, ended INTEGER);"
-    "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;"
-    "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION);
+    "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;";
+
+/* Each script leads from the version that is its index to the next. */
+static const char *const upgrades[CATALOG_VERSION] = {schema};
 
 struct catalog {
     char *workdir, *path;
@@ -58,11 +60,10 @@ static bool note(struct catalog *catalog, int status)
 {
     if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE || catalog->error)
         return !catalog->error;
-    int cause =
-        status == SQLITE_IOERR || status == SQLITE_CANTOPEN ? sqlite3_system_errno(catalog->database) : 0;
-    errno = status == SQLITE_FULL ? ENOSPC : cause;
-    if (errno)
-        return error_system(&catalog->error, catalog->path, "use it");
+    /* SQLite calls an exceeded quota an I/O error, and at a commit it does not keep the error's number. */
+    int cause = status == SQLITE_FULL ? ENOSPC : status == SQLITE_IOERR ? errno : 0;
+    if (cause == ENOSPC || cause == EDQUOT)
+        return error_fail(&catalog->error, "%s: %s" CATALOG_FULL_ADVICE, catalog->path, g_strerror(cause));
     bool damaged = status == SQLITE_CORRUPT || status == SQLITE_NOTADB;
     return error_fail(&catalog->error, "%s: %s%s", catalog->path, sqlite3_errmsg(catalog->database),
                       damaged ? "; restore it from a backup, or move it away to start a new one" : "");
@@ -90,27 +91,34 @@ static bool prepare_tables(struct catalog *catalog, GError **error)
     /* No write-ahead log: it does not work on network file systems. */
     run_script(catalog, "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 4000000;"
                         "PRAGMA cache_size = -16000");
-    if (version_of(catalog) == 0) {
-        catalog_begin_writing(catalog);
-        if (version_of(catalog) == 0)
-            run_script(catalog, schema);
-        return catalog_commit(catalog, error);
-    }
-    if (version_of(catalog) > CATALOG_VERSION)
+    int64_t version = version_of(catalog);
+    if (version > CATALOG_VERSION || version < 0)
         return error_fail(error, "%s: was written by a newer msaflow; use that one, or another --workdir",
                           catalog->path);
-    return catalog_check(catalog, error);
+    if (version == CATALOG_VERSION)
+        return true;
+    catalog_begin_writing(catalog);
+    for (version = version_of(catalog); version >= 0 && version < CATALOG_VERSION; version++) {
+        run_script(catalog, upgrades[version]);
+        run_script(catalog, "PRAGMA user_version = " G_STRINGIFY(CATALOG_VERSION));
+    }
+    return catalog_commit(catalog, error);
 }
 
-/* SQLite would make the catalog unwritable for the group, whatever the umask. */
+static bool make_file(const char *path, GError **error)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    return (descriptor >= 0 && close(descriptor) == 0) || error_system(error, path, "make it");
+}
+
+/* SQLite would make its files unwritable for the group, whatever the umask, and hide why it could not. */
 static bool make_work_folder(const struct catalog *catalog, GError **error)
 {
-    g_autofree char *mark = path_join(catalog->workdir, WORK_FOLDER_MARK);
+    g_autofree char *mark = path_join(catalog->workdir, WORK_FOLDER_MARK),
+                    *journal = g_strconcat(catalog->path, "-journal", NULL);
     g_autoptr(GString) text = g_string_new("This is a work folder of msaflow.\n");
-    if (!folder_make(catalog->workdir, error) || !file_write(mark, text, error))
-        return false;
-    int descriptor = open(catalog->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    return (descriptor >= 0 && close(descriptor) == 0) || error_system(error, catalog->path, "make it");
+    return folder_make(catalog->workdir, error) && file_write(mark, text, error) &&
+           make_file(catalog->path, error) && make_file(journal, error);
 }
 
 static void finalize(void *statement)

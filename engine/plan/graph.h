@@ -47,6 +47,7 @@ struct task {
     bool changed;     /* since the catalog was told */
     bool provisional; /* in a forecast: its key rests on results that are yet to be made */
     bool unfit;       /* it failed because no module can hold it */
+    bool hindered;    /* it failed through no fault of its own, so its sweep must not go on without it */
     uint8_t stale;    /* attempts whose inputs changed under them */
     int32_t attempts, failures;
     struct digest key;
@@ -103,7 +104,8 @@ struct family {
     bool changed;        /* since the catalog was told */
     bool listed, scored; /* the catalog has its tasks, and their scores */
     bool published;
-    bool errand; /* of the engine, and not a stage of the workflow */
+    bool unstaged; /* its tasks read without the fast store */
+    bool errand;   /* of the engine, and not a stage of the workflow */
 };
 
 /* A link, at run time. */

@@ -73,6 +73,7 @@ static void start(void *context, const struct company *company, struct reservati
             task->module = g_intern_string(reservation->module->name);
             engine_move(flights->engine, task, TASK_RUNNING);
         } else if (error) {
+            task->hindered = true;
             engine_give_up(flights->engine, task, TASK_FAILED, "%s", error->message);
         } else {
             engine_recall(flights->engine, task);
@@ -212,6 +213,9 @@ void flights_receive(struct flights *flights, size_t worker, struct message *mes
             engine_move(flights->engine, task, TASK_READY);
             continue;
         }
+        if (message->kind == MESSAGE_ENDED)
+            task->hindered =
+                store_has_hindered(flights->engine->store, attempt, flights->error ? NULL : &flights->error);
         if (message->kind == MESSAGE_ENDED)
             engine_conclude(flights->engine, task, attempt);
         store_add(flights->engine->store, g_steal_pointer(&attempt));

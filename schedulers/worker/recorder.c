@@ -1,9 +1,10 @@
 /* Seals ended processes in groups, and writes their records. */
 #include "schedulers/worker/recorder.h"
 
-#include "schedulers/message.h"
+#include "schedulers/journal.h"
 #include "schedulers/seal.h"
 #include "schedulers/worker/handover.h"
+#include "schedulers/worker/spoilage.h"
 #include "schedulers/worker/verdict.h"
 #include "workflows/model/files.h"
 
@@ -63,6 +64,7 @@ static void record_group(struct recorder *recorder, GPtrArray *group)
     for (guint i = 0; i < group->len; i++) {
         verdict_complete(group->pdata[i], recorder->workdir);
         handover_leave(group->pdata[i], recorder->workdir);
+        spoilage_check(group->pdata[i], recorder->workdir);
         const struct launch *launch = ((struct process *)group->pdata[i])->launch;
         for (guint j = 0; j < launch->attempts->len; j++)
             g_ptr_array_add(attempts, launch->attempts->pdata[j]);
@@ -74,7 +76,7 @@ static void record_group(struct recorder *recorder, GPtrArray *group)
         struct process *process = group->pdata[i];
         message_format(&(struct message){.kind = MESSAGE_ENDED, .launch = process->launch}, lines);
     }
-    if (!descriptor_write(recorder->journal, lines->str, lines->len)) {
+    if (!journal_write(recorder->journal, lines)) {
         g_autofree char *cause = g_strconcat("it cannot write its journal: ", g_strerror(errno), NULL);
         message_format(&(struct message){.kind = MESSAGE_LOST, .text = cause}, lines);
     }

@@ -28,6 +28,7 @@ enum outcome {
     OUTCOME_OUT_OF_MEMORY,
     OUTCOME_CROWDED, /* the process that it shared with other members ended before it */
     OUTCOME_SIMULATED,
+    OUTCOME_HINDERED, /* by the file system, and through no fault of its own */
 };
 
 enum artifact_role { ROLE_INPUT, ROLE_FILE, ROLE_FOLDER, ROLE_OPTIONAL_FILE };
@@ -71,6 +72,7 @@ struct launch {
     int64_t slot;           /* launches for one slot of a worker run one after the other */
     char *holds;            /* what it has of which nodes, for an engine that adopts it */
     int64_t gpus;           /* a bit for each that it has of the worker's node; -1 leaves that to its ranks */
+    int64_t staged;         /* its inputs go through the fast store */
     double time_limit;      /* or 0 */
     double expiry;          /* likewise, for the time that its job has left */
     GPtrArray *command;     /* an argument vector, started in the first attempt's folder */

@@ -67,10 +67,22 @@ char **folder_list(const char *folder, GError **error)
     return (char **)g_ptr_array_free(names, FALSE);
 }
 
+/* Not g_mkdir_with_parents(), which can report success when it has failed. */
 bool folder_make(const char *folder, GError **error)
 {
-    return mkdir(folder, 0777) == 0 || g_mkdir_with_parents(folder, 0777) == 0 ||
-           error_system(error, folder, "make the folder");
+    if (mkdir(folder, 0777) == 0)
+        return true;
+    if (errno == ENOENT && strchr(folder, '/')) {
+        if (!folder_make_above(folder, error))
+            return false;
+        if (mkdir(folder, 0777) == 0)
+            return true;
+    }
+    int failure = errno;
+    if (g_file_test(folder, G_FILE_TEST_IS_DIR))
+        return true;
+    errno = failure == EEXIST ? ENOTDIR : failure;
+    return error_system(error, folder, "make the folder");
 }
 
 bool folder_make_above(const char *path, GError **error)
@@ -105,9 +117,10 @@ bool link_make(const char *target, const char *path, GError **error)
 {
     if (symlink(target, path) == 0)
         return true;
-    if (errno == ENOENT && !folder_make_above(path, error))
+    bool homeless = errno == ENOENT;
+    if (homeless && !folder_make_above(path, error))
         return false;
-    return symlink(target, path) == 0 || error_system(error, path, "make the link");
+    return (homeless && symlink(target, path) == 0) || error_system(error, path, "make the link");
 }
 
 bool descriptor_write(int descriptor, const char *bytes, size_t length)

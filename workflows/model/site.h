@@ -53,6 +53,8 @@ struct site {
     json_t *rates; /* module -> stage -> speed, as calibrated; or NULL */
     struct module *modules;
     size_t module_count, worker_count;
+    const char *fast_store; /* absolute, or NULL */
+    int64_t fast_size;
     GPtrArray *arena;
 };
 
