@@ -118,9 +118,14 @@ static void report_task(struct doctor *doctor, const char *name, const json_t *t
         doctor->trial->late && !is_done(task) && strcmp(json_get_text(task, "state"), "failed") != 0;
     const char *message = waited ? "It had not ended when the time was up." : json_get_text(task, "message");
     g_autofree char *detail = g_strjoin("\n", is_done(task) ? "" : message, json_get_text(task, "log"), NULL);
-    report(doctor, name, is_done(task) ? VERDICT_OK : if_not_done, g_strstrip(detail),
-           waited && doctor->site->has_jobs ? "If the queue is long, give it more time with --wait."
-                                            : advice);
+    if (is_done(task) && strstr(detail, "no usable GPU"))
+        report(doctor, name, VERDICT_WARNING, g_strstrip(detail),
+               "Built-in stages will use the CPU there. Build msaflow with nvcc, and load CUDA in the "
+               "module's `setup`.");
+    else
+        report(doctor, name, is_done(task) ? VERDICT_OK : if_not_done, g_strstrip(detail),
+               waited && doctor->site->has_jobs ? "If the queue is long, give it more time with --wait."
+                                                : advice);
 }
 
 /* On this machine. Under the mpi scheduler, the modules' own checks spawn. */

@@ -11,6 +11,7 @@ import time
 import jobs_dbscan  # noqa: F401
 import jobs_engine  # noqa: F401
 import jobs_estimates  # noqa: F401
+import jobs_slurm  # noqa: F401
 import jobs_svm  # noqa: F401
 from harness import CORES, DATA, JOBS, SCRATCH, Bench, Failure, remove
 

@@ -1,9 +1,11 @@
 """The mpi scheduler on two other hosts. `make test-hosts` runs this inside tests/tools/hosts-testbed.sh."""
 
+import json
 import os
 import signal
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, wait_until
@@ -34,8 +36,9 @@ def launchers():
 
 def crash(host):
     """Kills what runs on one of the testbed's hosts, but for its first process."""
-    listed = subprocess.check_output(["ssh", host, "ps -eo pid="], text=True).split()
-    subprocess.run(["ssh", host, "kill -KILL", *listed[1:]], capture_output=True)
+    first = Path(os.environ["MSAFLOW_TEST_HOSTS"], f"{host}.pid").read_text().strip()
+    listed = subprocess.check_output(["pgrep", "--ns", first, "--nslist", "net"], text=True).split()
+    subprocess.run(["kill", "-KILL", *set(listed) - {first}], capture_output=True)
 
 
 def test_tasks_run_on_their_modules_hosts_with_the_callers_environment(hosts):
@@ -98,3 +101,20 @@ def test_the_tasks_of_a_lost_host_run_on_the_other(hosts):
     hosts.release("alpha")
     assert engine.wait() == 0, engine.stderr.read()
     assert hosts.notes() == ["alpha", "alpha", "beta", "x", "y"]
+
+
+def test_parts_share_one_world_across_hosts(hosts, allreduce):
+    hosts.env["GREETING"] = "two words"
+    run = f'note $i $(hostname) $MASTER_ADDR $({allreduce} $i) "$GREETING"'
+    parts = [{"module": "esb", "ranks": 2, "run": run}, {"module": "dam", "run": run}]
+    stage = {"parts": parts, "sweep": {"i": {"from": 1, "to": REPEATS, "step": 1}}}
+    assert hosts.executed(json.dumps({"stages": {"a": stage}})) == sorted(
+        f"{i} {host} alpha {rank}/3={3 * i} two words"
+        for i in range(1, REPEATS + 1)
+        for rank, host in enumerate(["alpha", "alpha", "beta"])
+    )
+
+
+def test_the_doctor_finds_nothing(hosts):
+    checks = {check["name"]: check["state"] for check in hosts.json("doctor")["checks"]}
+    assert checks["a task on dam"] == checks["two MPI ranks on cm"] == "ok"

@@ -93,3 +93,22 @@ def test_values_reach_every_rank_as_text(site):
             parts: [{module: cm, run: 'note "$text"'}, {module: esb, run: 'note "$text"'}]
         """
     assert site.executed(flow, "--set", f"text={value}") == [value, value]
+
+
+def test_a_time_limit_ends_every_rank(site):
+    flow = "stages: {a: {module: cm, resources: {nodes: 2, time: 1s}, run: hold never}}"
+    assert "time" in site.run(flow, status=1).stderr
+    wait_until(lambda: not site.processes())
+
+
+def test_ranks_that_outlive_their_engine_are_adopted(site):
+    parts = "[{module: esb, gpus: 1, run: 'hold gpu$CUDA_VISIBLE_DEVICES'}, {module: cm, run: hold cm}]"
+    site.write("flow.yaml", f"stages: {{a: {{parts: {parts}}}}}")
+    engine = site.start("run", "flow.yaml")
+    site.wait_for("gpu0", "cm")
+    engine.kill()
+    engine.wait()
+    engine = site.start("resume")
+    assert any("a: running" in line for line in engine.stderr)
+    site.release("gpu0", "cm")
+    assert (engine.wait(), site.notes()) == (0, ["cm", "gpu0"])

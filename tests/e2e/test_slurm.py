@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -235,3 +236,27 @@ def test_a_job_asked_for_from_inside_another_inherits_none_of_its_sizes(on_slurm
     command = ["srun", "-p", "cm", "-c1", "--mem-per-cpu=100", on_slurm.program, "run", "flow.yaml"]
     subprocess.run(command, cwd=on_slurm.folder, env=on_slurm.env, timeout=90, check=True)
     assert on_slurm.notes() == ["dam1"]
+
+
+def test_the_next_job_is_asked_for_before_the_time_runs_out(on_slurm, slurm):
+    change_site(on_slurm, slurm, {"cm": {"nodes": 1, "cores": 1, "time": "2m"}})
+    # Slurm counts time in minutes, so the first job is only said to be near its end.
+    slurm.inject("squeue", """real "$@" | sed -E '1s/RUNNING[|][0-9:]+/RUNNING|0:11/'; exit""")
+    submit(on_slurm, "stages: {a: {run: 'hold $n', module: cm, sweep: {n: [x, y]}}}")
+    on_slurm.wait_for("x")
+    slurm.wait_until(lambda: len(slurm.submissions()) > 1)
+    slurm.inject("squeue", "")
+    assert len(slurm.queue()) and not slurm.job_log()
+    on_slurm.release("x", "y")
+    assert on_slurm.json("wait")["state"] == "done"
+
+
+def test_ctrl_c_gives_back_running_and_waiting_jobs(on_slurm, slurm):
+    change_site(on_slurm, slurm, coschedule=False)
+    slurm.fill("dam")
+    on_slurm.write("flow.yaml", EVERYWHERE)
+    engine = on_slurm.start("run", "flow.yaml")
+    on_slurm.wait_for("cm", "esb")
+    engine.send_signal(signal.SIGINT)
+    assert engine.wait() == 1
+    slurm.wait_until(lambda: [job.name for job in slurm.queue()] == ["filler"])

@@ -1,29 +1,28 @@
 #!/usr/bin/env bash
 # hosts-testbed.sh COMMAND...: runs a command on the host `login` of a private network, with two more hosts on it.
 #
-# The hosts, alpha and beta, are namespaces. Each has its own address, name, processes, shared memory and /var/tmp, and
+# The hosts, alpha and beta, are namespaces. Each has its own address, name, shared memory and /var/tmp, and
 # they share all other files. `ssh HOST LINE` runs a line there, with a fresh environment. Nothing outside the
 # network can be reached, and everything ends with the command. Root is not needed where users may make namespaces.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 readonly NET=192.0.2 TOOLS=/run/testbed
-readonly APART=(--net --uts --ipc --mount --pid --fork --kill-child --mount-proc)
+readonly APART=(--net --uts --ipc --mount)
 
 if (($$ != 1)); then
-    exec unshare --map-root-user "${APART[@]}" "$0" "$@"
+    exec unshare --map-root-user "${APART[@]}" --pid --fork --kill-child --mount-proc "$0" "$@"
 fi
 
 # add_host NAME NUMBER
 add_host() {
-    # The host's first process only collects orphans.
     unshare "${APART[@]}" bash -c "hostname $1; mount -t tmpfs none /dev/shm; mount -t tmpfs none /var/tmp
-        touch $TOOLS/$1.up; while :; do sleep 1000 & wait; done" &>/dev/null &
+        touch $TOOLS/$1.up; exec sleep infinity" &>/dev/null &
     until [[ -e $TOOLS/$1.up ]]; do
         kill -0 $!
         sleep 0.01
     done
-    pgrep -P $! >"$TOOLS/$1.pid"
+    echo $! >"$TOOLS/$1.pid"
     echo "$NET.$2 $1" >>/etc/hosts
     ip link add "$1" master switch up type veth peer name eth0 netns "$(<"$TOOLS/$1.pid")"
     # shellcheck disable=SC2029 # The address is to be filled in here.
@@ -43,8 +42,8 @@ cat >$TOOLS/bin/ssh <<SCRIPT
 #!/bin/bash
 while [[ \$1 == -* ]]; do shift; done
 first=\$(cat "$TOOLS/\$1.pid" 2>/dev/null) || { echo "ssh: Could not resolve hostname \$1" >&2; exit 255; }
-exec env -i PATH=/usr/bin:/bin:/usr/sbin:/sbin HOME=/ TMPDIR=/var/tmp \\
-    nsenter --target "\$first" --net --uts --ipc --mount --pid setsid --wait bash -c "\${*:2}"
+exec env -i PATH=$TOOLS/bin:/usr/bin:/bin:/usr/sbin:/sbin HOME=/ TMPDIR=/var/tmp \\
+    nsenter --target "\$first" --net --uts --ipc --mount setsid --wait bash -c "\${*:2}"
 SCRIPT
 chmod +x $TOOLS/bin/ssh
 PATH=$TOOLS/bin:$PATH

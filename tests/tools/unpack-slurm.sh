@@ -10,7 +10,7 @@ folder=$(realpath -m -- "$1")
 type -P apt-get >/dev/null || exit
 
 echo "To be unpacked into $1, not installed: ${packages[*]}" >&2
-rm -rf "$folder"/{archives,root,commands,bin}
+rm -rf "${folder:?}"/{archives,root,commands,bin}
 mkdir -p "$folder"/{archives,commands}
 cd "$folder/archives"
 # The download fails if the package lists are absent or out of date.
