@@ -15,7 +15,7 @@ static const char *const steering[] = {
     "OMPI_MCA_orte_precondition_", "OMPI_MCA_orte_top_session_dir=", "OMPI_MCA_pmix=",
     "OMPI_MCA_initial_wdir=", "OMPI_MCA_mpi_oversubscribe=", NULL};
 static const char *const settings[] = {
-    "SLURM_CONF", "SLURM_CLUSTERS=", "SLURM_JWT=", "SLURM_PMIX_DIRECT", "SLURM_PMIX_TIMEOUT=",
+    "SLURM_CONF", "SLURM_CLUSTERS=", "SLURM_JWT=", "SLURM_PMIX_DIRECT", "SLURM_PMIX_FENCE=", "SLURM_PMIX_TIMEOUT=",
     "SBATCH_QOS=", "SBATCH_RESERVATION=", "SBATCH_WCKEY=", "PMIX_MCA_", "PRTE_MCA_", NULL};
 /* clang-format on */
 

@@ -90,7 +90,7 @@ static void print_module(const char *name, json_t *module)
 
 static bool detect(const struct options *options, GError **error)
 {
-    bool slurm = slurm_is_login_node() || g_getenv("SLURM_JOB_ID");
+    bool slurm = slurm_is_here();
     json_auto_t *modules = json_object();
     g_autoptr(GString) notes = g_string_new(NULL);
     struct module here = module_this_machine();

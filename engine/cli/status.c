@@ -1,6 +1,8 @@
 /* msaflow status, which is also how `run` and `resume` end. */
 #include "engine/cli/failures.h"
 #include "engine/cli/summary.h"
+#include "engine/run/adoption.h"
+#include "schedulers/slurm/slurm.h"
 #include "workflows/model/units.h"
 
 #include <string.h>
@@ -48,6 +50,24 @@ static void print_jobs(const json_t *jobs)
     table_print(table, stdout);
 }
 
+/* Without an engine, the catalog does not hear what becomes of a run's jobs. */
+static void ask_about_jobs(const struct workspace *workspace, json_t *jobs)
+{
+    g_autofree char *folder = legs_folder(workspace->catalog, workspace->run->id);
+    size_t i;
+    json_t *job;
+    json_array_foreach (jobs, i, job) {
+        if (json_is_true(json_object_get(job, "ended")))
+            continue;
+        g_autofree char *reason = NULL, *state = slurm_job_state(folder, json_get_text(job, "name"), &reason);
+        if (!state)
+            return;
+        json_object_set_new(job, "state", json_text(state));
+        json_object_set_new(job, "reason", json_text(reason));
+        json_object_set_new(job, "ended", json_boolean(strcmp(state, "ENDED") == 0));
+    }
+}
+
 static void print_status(const json_t *status)
 {
     const json_t *seconds = json_object_get(status, "seconds");
@@ -82,6 +102,8 @@ bool summary_print(const struct workspace *workspace, const struct options *opti
     json_auto_t *status = summary_status(workspace);
     if (!catalog_check(workspace->catalog, error))
         return false;
+    if (strcmp(workspace->run->state, "running") != 0)
+        ask_about_jobs(workspace, json_object_get(status, "jobs"));
     if (options->json)
         json_print_document(status);
     else

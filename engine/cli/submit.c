@@ -77,8 +77,7 @@ static bool stop_orphans(const struct workspace *workspace, GError **error)
     if (!adoption)
         return false;
     int64_t id = workspace->run->id, deadline = g_get_monotonic_time() + STOP_MICROSECONDS;
-    g_autofree char *files = leg_files(id, 0), *path = path_join(catalog_workdir(workspace->catalog), files),
-                    *folder = g_path_get_dirname(path);
+    g_autofree char *folder = legs_folder(workspace->catalog, id);
     adoption_stop(adoption, id, NULL);
     if (!slurm_cancel_all(folder, error))
         return false;

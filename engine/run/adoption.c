@@ -36,6 +36,12 @@ char *leg_files(int64_t run, int64_t leg)
     return g_strdup_printf("runs/%" PRId64 "/.workers/%" PRId64, run, leg);
 }
 
+char *legs_folder(const struct catalog *catalog, int64_t run)
+{
+    g_autofree char *files = leg_files(run, 0), *path = path_join(catalog_workdir(catalog), files);
+    return g_path_get_dirname(path);
+}
+
 void leg_close(struct catalog *catalog, int64_t run, int64_t leg)
 {
     catalog_execute(catalog, "UPDATE leg SET closed = 1 WHERE run = ? AND number = ?", "ii", run, leg);

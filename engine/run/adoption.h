@@ -37,4 +37,7 @@ void adoption_write(struct adoption *adoption);
 
 /* How the names of a leg's journals and logs begin, relative to the work folder. */
 char *leg_files(int64_t run, int64_t leg);
+
+/* The absolute folder that those files are in. The caller frees it. */
+char *legs_folder(const struct catalog *catalog, int64_t run);
 void leg_close(struct catalog *catalog, int64_t run, int64_t leg);

@@ -52,23 +52,28 @@ static void add_words(GPtrArray *command, const char *words)
         g_ptr_array_add(command, g_strdup(*word));
 }
 
-/* One program for each component, with a host for each rank. */
-static void add_srun(GPtrArray *command, const struct world *world)
+/* One program for each component. Its hosts are in a file, since one argument could not hold a large task's.
+ */
+static bool add_srun(GPtrArray *command, const struct world *world, GError **error)
 {
     add_words(command, "srun --quiet");
     for (guint i = 0; i < world->squads->len;) {
         const struct squad *first = squad_at(world, i);
         g_autoptr(GString) hosts = g_string_new(NULL);
         int ranks = 0;
-        for (; i < world->squads->len && squad_at(world, i)->group == first->group; i++)
-            for (int j = 0; j < squad_at(world, i)->ranks; j++)
-                g_string_append_printf(hosts, "%s%s", ranks++ ? "," : "", squad_at(world, i)->host);
+        for (; i < world->squads->len && squad_at(world, i)->group == first->group; i++) {
+            g_string_append_printf(hosts, "%s*%d\n", squad_at(world, i)->host, squad_at(world, i)->ranks);
+            ranks += squad_at(world, i)->ranks;
+        }
+        g_autofree char *file = g_strdup_printf(WORLD_RECORDS "/hosts-%u", i);
+        if (!file_write(file, hosts, error))
+            return false;
         add_formatted(command, "--jobid=%s", world->job);
         add_formatted(command, "--mpi=%s", world->mpi);
         if (first->group >= 0)
             add_formatted(command, "--het-group=%d", first->group);
         add_formatted(command, "--ntasks=%d", ranks);
-        add_formatted(command, "--nodelist=%s", hosts->str);
+        add_formatted(command, "--nodelist=%s", file);
         add_formatted(command, "--cpus-per-task=%d", world->bound ? first->cores : 1);
         add_words(
             command,
@@ -78,6 +83,7 @@ static void add_srun(GPtrArray *command, const struct world *world)
         g_ptr_array_add(command, g_strdup(first->program));
         add_words(command, i < world->squads->len ? "join :" : "join");
     }
+    return true;
 }
 
 /* One program for each part. Other hosts have none of our variables, and GPUs of their own. */
@@ -188,8 +194,12 @@ int world_lead(const struct world *world, GError **error)
     g_autofree char *session = *world->job ? NULL : g_dir_make_tmp("msaflow-XXXXXX", NULL);
     g_auto(GStrv) environment = set_master(environment_outside_job(NULL), world);
     g_autoptr(GPtrArray) command = g_ptr_array_new_with_free_func(g_free);
+    if (*world->job && !add_srun(command, world, error))
+        return ERROR_FAILED;
+    /* In Slurm 22.05, the default fence lets ranks pass without waiting for those of other nodes. A rank that
+     * gets a message while it is still in MPI_Init crashes. */
     if (*world->job)
-        add_srun(command, world);
+        environment = g_environ_setenv(environment, "SLURM_PMIX_FENCE", "ring", FALSE);
     else
         add_mpirun(command, world, environment = tune_mpirun(environment, session, here), here);
     g_ptr_array_add(command, NULL);

@@ -157,6 +157,16 @@ void job_end(struct slurm *slurm, struct slurm_job *job, const char *cause)
     allocation->changed = slurm->news = true;
 }
 
+char *slurm_job_state(const char *folder, const char *name, char **reason)
+{
+    json_auto_t *record = read_record(folder, name);
+    if (!record || !slurm_is_here())
+        return NULL;
+    scoped(call) *call = call_wait(queue_ask(name, json_string_value(json_object_get(record, "cluster"))));
+    char *state = queue_state(call, name, reason);
+    return state || !call->good ? state : g_strdup("ENDED");
+}
+
 static bool cancel_one(const char *name, const char *cluster, GError **error)
 {
     scoped(call) *call = call_wait(queue_cancel(name, cluster));
@@ -168,7 +178,8 @@ static bool await_end(const char *name, const char *cluster, int64_t deadline, G
     for (gulong nap = G_USEC_PER_SEC / 8; g_get_monotonic_time() < deadline;
          nap = MIN(2 * nap, LONGEST_NAP_MICROSECONDS)) {
         scoped(call) *call = call_wait(queue_ask(name, cluster));
-        if (call->good && !queue_lists(call, name))
+        g_autofree char *state = queue_state(call, name, NULL);
+        if (call->good && !state)
             return true;
         g_usleep(nap);
     }

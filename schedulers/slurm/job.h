@@ -114,6 +114,6 @@ void mailbox_free(struct mailbox *mailbox);
 void queue_advance(struct slurm *slurm, double now);
 void queue_look_soon(struct slurm *slurm, double now);
 struct call *queue_ask(const char *names, const char *cluster);
-/* Whether the answer has the job, in a state that is not final. */
-bool queue_lists(const struct call *call, const char *name);
+/* The job's state in the answer; NULL if it is over. `reason` may be NULL. The caller frees both. */
+char *queue_state(const struct call *call, const char *name, char **reason);
 struct call *queue_cancel(const char *name, const char *cluster);

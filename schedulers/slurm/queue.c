@@ -61,14 +61,17 @@ static char **split_row(const char *line, const char *name)
     return g_strv_length(words) == COLUMNS && strcmp(words[NAME], name) == 0 ? g_steal_pointer(&words) : NULL;
 }
 
-bool queue_lists(const struct call *call, const char *name)
+char *queue_state(const struct call *call, const char *name, char **reason)
 {
     for (char **line = call->lines; *line; line++) {
         g_auto(GStrv) row = split_row(*line, name);
-        if (row && standing_of(row[STATE]) != STANDING_ENDED)
-            return true;
+        if (!row || standing_of(row[STATE]) == STANDING_ENDED)
+            continue;
+        if (reason && standing_of(row[STATE]) == STANDING_WAITING && strcmp(row[REASON], "None") != 0)
+            *reason = g_strdup(row[REASON]);
+        return g_strndup(row[STATE], strcspn(row[STATE], " +"));
     }
-    return false;
+    return NULL;
 }
 
 void queue_look_soon(struct slurm *slurm, double now)

@@ -6,6 +6,9 @@
 /* Whether a controller is configured here, and we are in none of its jobs. */
 bool slurm_is_login_node(void);
 
+/* Whether Slurm's commands have a controller to ask. Without one they wait long. */
+bool slurm_is_here(void);
+
 /* Each partition as the module that it could be, with the sizes that all of its nodes have. */
 struct partition_report {
     struct module module;
@@ -26,6 +29,10 @@ char *slurm_script(const struct site *site, const struct allocation *allocation,
 
 /* For sbatch: sends the job's messages to JOB_OUTPUT in its folder. The caller frees it. */
 char *slurm_output_option(const char *folder);
+
+/* Asks about a job whose folder is in this one, for a run without an engine. Gives Slurm's word for its
+ * state, and `reason` if it waits; or NULL where that cannot be found out. The caller frees both. */
+char *slurm_job_state(const char *folder, const char *name, char **reason);
 
 /* Cancels the jobs whose folders are in this one, and returns once they have left the queue. */
 bool slurm_cancel_all(const char *folder, GError **error);

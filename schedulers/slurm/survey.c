@@ -27,6 +27,11 @@ bool slurm_is_login_node(void)
     return g_getenv("SLURM_CONF_SERVER");
 }
 
+bool slurm_is_here(void)
+{
+    return g_getenv("SLURM_JOB_ID") || slurm_is_login_node();
+}
+
 static int number_in(const char *text)
 {
     return (int)CLAMP(g_ascii_strtoll(text, NULL, 10), 0, INT_MAX);
@@ -183,8 +188,7 @@ static void believe(struct module *module)
 
 bool slurm_survey(struct site *site, bool needed, GString *notes, GError **error)
 {
-    /* Slurm's commands wait long for a controller that is not configured. */
-    bool reachable = needed || g_getenv("SLURM_JOB_ID") || slurm_is_login_node();
+    bool reachable = needed || slurm_is_here();
     scoped(call) *call = NULL;
     for (struct module *module = site->modules; module < site->modules + site->module_count; module++) {
         if (reachable && (!call || g_strcmp0(module_cluster(module), module_cluster(module - 1)) != 0)) {

@@ -105,7 +105,7 @@ def test_the_tasks_of_a_lost_host_run_on_the_other(hosts):
 
 def test_parts_share_one_world_across_hosts(hosts, allreduce):
     hosts.env["GREETING"] = "two words"
-    run = f'note $i $(hostname) $MASTER_ADDR $({allreduce} $i) "$GREETING"'
+    run = f'sum=$({allreduce} $i); note $i $(hostname) $MASTER_ADDR $sum "$GREETING"'
     parts = [{"module": "esb", "ranks": 2, "run": run}, {"module": "dam", "run": run}]
     stage = {"parts": parts, "sweep": {"i": {"from": 1, "to": REPEATS, "step": 1}}}
     assert hosts.executed(json.dumps({"stages": {"a": stage}})) == sorted(

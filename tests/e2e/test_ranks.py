@@ -41,8 +41,8 @@ def test_parts_on_two_modules_share_one_world_again_and_again(site):
           a:
             sweep: {i: {from: 1, to: %d, step: 1}}
             parts:
-              - {module: cm, ranks: 1, run: 'note $i $MSAFLOW_MODULE $($ALLREDUCE $i)'}
-              - {module: esb, nodes: 2, gpus: 1, run: 'note $i $MSAFLOW_MODULE $($ALLREDUCE 1000)'}
+              - {module: cm, ranks: 1, run: 'sum=$($ALLREDUCE $i); note $i $MSAFLOW_MODULE $sum'}
+              - {module: esb, nodes: 2, gpus: 1, run: 'sum=$($ALLREDUCE 1000); note $i $MSAFLOW_MODULE $sum'}
         """
     ranks = list(enumerate(["cm", "esb", "esb"]))
     expected = [f"{i} {module} {rank}/3={2000 + i}" for i in range(1, REPEATS + 1) for rank, module in ranks]

@@ -216,7 +216,7 @@ def test_a_login_node_runs_nothing_unless_told_to(on_slurm):
 )
 def test_an_engine_inside_a_job_uses_that_job(on_slurm, slurm, allreduce, launcher):
     other = "dam" if "dam" in launcher else "cm"
-    run = f"note $SLURMD_NODENAME $({allreduce} 1)"
+    run = f"sum=$({allreduce} 1); note $SLURMD_NODENAME $sum"
     stages = {
         "a": {"parts": [{"module": "cm", "nodes": 2, "run": run}, {"module": other, "run": run}]},
         "b": {"module": other, "run": "note $SLURM_JOB_PARTITION"},
@@ -260,3 +260,8 @@ def test_ctrl_c_gives_back_running_and_waiting_jobs(on_slurm, slurm):
     engine.send_signal(signal.SIGINT)
     assert engine.wait() == 1
     slurm.wait_until(lambda: [job.name for job in slurm.queue()] == ["filler"])
+
+
+def test_ranks_wait_for_those_of_other_nodes_when_mpi_starts_and_ends(on_slurm, allreduce):
+    stage = {"module": "cm", "resources": {"nodes": 2}, "run": f"sum=$({allreduce} 1 late); note $sum"}
+    assert on_slurm.executed(json.dumps({"stages": {"a": stage}})) == ["0/2=2", "1/2=2"]
