@@ -113,6 +113,12 @@ def threads(bench):
     yield bench.threads(title, stage, partial(check_agreement, peer=peer))
 
 
+@job("svm-threads-large")
+def threads_on_a_large_table(bench):
+    case = Case(bench, tables.generated(40_000, 100, 6))
+    yield bench.threads(case.title, case.stage, partial(case.check_model, trainer=case.trained(INTEL)))
+
+
 @job("svm-grid-scaled", "standard", "pipeline", [4.0**power for power in range(-5, 0)])
 @job("svm-grid-unscaled", "none", "precomputed kernels", [4.0**power for power in range(-3, 2)])
 def grid(bench, scale, way, gammas):
