@@ -3,6 +3,7 @@
 #include "stages/runner.h"
 #include "stages/svm/footprint.h"
 #include "stages/svm/match.h"
+#include "stages/svm/trail.h"
 
 #include <omp.h>
 
@@ -14,6 +15,7 @@ struct inference {
     struct classifier *model;
     struct svm_gpu *gpu; /* or NULL */
     struct svm_predictor *predictor;
+    struct trail *trail;
     int64_t *sources;    /* of the model's columns */
     struct truth *truth; /* NULL without labels */
     struct writer *writer;
@@ -31,6 +33,7 @@ static void inference_clear(struct inference *inference)
 {
     writer_free(inference->writer);
     g_clear_pointer(&inference->truth, truth_free);
+    trail_free(inference->trail);
     svm_predictor_free(inference->predictor);
     svm_gpu_free(inference->gpu);
     g_clear_pointer(&inference->model, classifier_free);
@@ -91,14 +94,15 @@ static bool allocate(struct inference *inference)
         footprint_batch_rows(MAX(columns, header->columns), svm->classes, omp_get_max_threads());
     inference->capacity = capacity = MIN(capacity, header->rows);
     inference->predictor = make_predictor(inference);
+    inference->trail = trail_new(inference->job->checkpoint);
     inference->values = pages_allocate(capacity * header->columns, sizeof(double));
     inference->rearranged = same ? NULL : pages_allocate(capacity * columns, sizeof(double));
     inference->valid = pages_allocate(capacity, sizeof(bool));
     inference->rows = pages_allocate(capacity, sizeof *inference->rows);
     inference->classes = pages_allocate(capacity, sizeof(int32_t));
     inference->labels = pages_allocate(capacity, sizeof(int32_t));
-    return inference->predictor && inference->values && (same || inference->rearranged) && inference->valid &&
-           inference->rows && inference->classes && inference->labels;
+    return inference->predictor && inference->trail && inference->values && (same || inference->rearranged) &&
+           inference->valid && inference->rows && inference->classes && inference->labels;
 }
 
 static const double *row_for_model(const struct inference *inference, int64_t index)
@@ -123,7 +127,8 @@ static bool classify_batch(struct inference *inference, int64_t first, int64_t c
     for (int64_t i = 0; i < count; i++)
         if (inference->valid[i])
             inference->rows[valid_count++] = row_for_model(inference, i);
-    if (!svm_predict(inference->predictor, inference->rows, valid_count, inference->classes))
+    if (!trail_predict(inference->trail, inference->predictor, inference->rows, valid_count,
+                       inference->classes))
         return fail_for_memory(inference, error);
     const int32_t *category = inference->classes;
     for (int64_t i = 0; i < count; i++) {

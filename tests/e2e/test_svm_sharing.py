@@ -92,6 +92,35 @@ def test_a_killed_task_goes_on_to_the_same_answer(tmp_path, stage):
     assert stage == "validate" or model.read_bytes() == undisturbed
 
 
+def test_inference_takes_over_the_classes_that_it_saved(tmp_path):
+    training = arguments(tmp_path, "train", 300, 40)
+    run(tmp_path, training)
+    x, y = np.load(tmp_path / "x.npy"), np.load(tmp_path / "y.npy")
+    x[::7, 0] = np.nan
+    np.save(tmp_path / "x.npy", np.tile(x, (200, 1)))
+    np.save(tmp_path / "y.npy", np.tile(y, 200))
+    command, folder = ["infer", "--in=model=model.h5", *training[1:3]], tmp_path / "checkpoint"
+    expected, _ = run(tmp_path, command, MSAFLOW_CHECKPOINT=str(folder))
+    undisturbed = (tmp_path / "labels.h5").read_bytes()
+    assert not folder.exists()
+
+    variables = {"MSAFLOW_CHECKPOINT": str(folder), "MSAFLOW_CHECKPOINT_SECONDS": "0"}
+    run(tmp_path, command, OMP_NUM_THREADS="1", **variables)
+    states = sorted(folder.iterdir())
+    assert len(states) == 5
+    # As if the first stretch had ended before any checkpoint was due, and the task had died in the fourth.
+    states[1].replace(states[0])
+    states[2].replace(states[1])
+    states[3].unlink()
+    states[4].unlink()
+    # The second time, the checkpoints cover all but the first stretch, so none is added.
+    for _ in range(2):
+        found, log = run(tmp_path, command, **variables)
+        assert "Going on from the checkpoint classes-2" in log
+        assert found == expected and (tmp_path / "labels.h5").read_bytes() == undisturbed
+        assert 3 <= len(list(folder.iterdir())) <= 4
+
+
 # The rows take 480,000 bytes. With 100 the device fails.
 @pytest.mark.parametrize("room, device", [(10**9, "checking"), (600_000, "checking"), (100, "cpu")])
 def test_a_device_gives_the_cpus_results(tmp_path, room, device):
