@@ -129,6 +129,7 @@ void capacity_account(struct capacity *capacity, const struct hold *hold, int si
     room->memory += sign * hold->memory;
     room->gpus ^= hold->gpus;
     room->users -= sign;
+    room->large ^= hold->memory > room->node.memory / 2;
     room->isolated &= room->users > 0;
     if (!room->gone)
         capacity_stock(capacity, room->node.module)->free_cores += (int64_t)sign * hold->cores;

@@ -1,8 +1,7 @@
 /* The nodes that tasks can be placed on now, and what of them is taken. */
 #pragma once
 
-#include "engine/plan/graph.h"
-#include "workflows/model/allocation.h"
+#include "engine/plan/fit.h"
 
 /* What is free of one node. */
 struct room {
@@ -13,6 +12,7 @@ struct room {
     uint64_t gpus; /* a bit for each */
     int users;
     bool isolated; /* for its one user */
+    bool large;    /* a user has over half of its memory */
     bool gone;
 };
 
@@ -43,7 +43,10 @@ struct reservation {
 struct stock {
     GPtrArray *rooms;
     int64_t cores, free_cores;
-    double delay;   /* before its nodes could be had */
+    double delay; /* before its nodes could be had */
+    /* What a ready task needs beside an idle GPU, or on a node without a large task. Other tasks leave that
+     * free, or they would never all be gone at once. */
+    struct need for_gpus, for_large;
     bool contested; /* a more urgent stage waits for it */
 };
 

@@ -79,6 +79,21 @@ static bool is_thrifty(const struct site *site, const struct task *task, const s
     return true;
 }
 
+static struct need free_for(const struct stock *stock, const struct room *room, const struct task *task,
+                            int gpus)
+{
+    struct need free = {.cores = room->cores, .memory = room->memory};
+    bool ordinary = !task->family->errand && !gpus &&
+                    fit_memory(task, least_cores(task)) <= room->node.module->memory / 2;
+    const struct need *const kept[] = {room->gpus ? &stock->for_gpus : NULL,
+                                       room->large ? NULL : &stock->for_large};
+    for (size_t i = 0; ordinary && i < G_N_ELEMENTS(kept); i++) {
+        free.cores -= kept[i] ? kept[i]->cores : 0;
+        free.memory = MAX(free.memory - (kept[i] ? kept[i]->memory : 0), 0);
+    }
+    return free;
+}
+
 /* The best that a module offers now. A task on a GPU leaves cores for the node's other GPUs. */
 static struct offer find_room(const struct capacity *capacity, const struct module *module,
                               const struct task *task, int share, int gpus, double now)
@@ -89,11 +104,12 @@ static struct offer find_room(const struct capacity *capacity, const struct modu
         task, MIN(share, gpus ? MAX(module->cores * gpus / module->gpus, 1) : module->cores), module->memory);
     for (guint i = 0; i < stock->rooms->len && best.hold.cores < most; i++) {
         struct room *room = stock->rooms->pdata[i];
-        if (room->cores < least_cores(task) || __builtin_popcountll(room->gpus) < gpus || room->isolated ||
+        struct need free = free_for(stock, room, task, gpus);
+        if (free.cores < least_cores(task) || __builtin_popcountll(room->gpus) < gpus || room->isolated ||
             (task_suspicions(task) >= TASK_SUSPECT && room->users))
             continue;
-        int cores = useful_cores(task, MIN(most, room->cores), room->memory);
-        if (fit_memory(task, cores) > room->memory || cores <= best.hold.cores)
+        int cores = useful_cores(task, MIN(most, free.cores), free.memory);
+        if (fit_memory(task, cores) > free.memory || cores <= best.hold.cores)
             continue;
         double seconds = cost_seconds(task, module, cores, gpus);
         if (!fit_time(&room->node, task, seconds, now))

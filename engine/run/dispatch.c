@@ -17,6 +17,10 @@
 /* Shorter tasks stay in the sweep's order, and shorter paths are not told apart. */
 #define NOTABLE_SECONDS 0.05
 #define NOTABLE_PATH_SECONDS 1.0
+/* A path is critical from this part of the horizon on: it may get a slow module, and take longer than
+ * thought. */
+#define CRITICAL 0.4
+#define MAX_COMPARED 32
 
 static double known(double seconds)
 {
@@ -125,7 +129,7 @@ static int compare_families(const void *first, const void *second, void *horizon
         const struct family *family = families[i];
         double path = known((double)((struct task *)family->ready.head->data)->work) + family->sequel;
         int grade = grade_of(path, NOTABLE_PATH_SECONDS);
-        const int64_t key[] = {-family->errand, 2 * path >= *(double *)horizon ? -grade : 0,
+        const int64_t key[] = {-family->errand, path >= CRITICAL * *(double *)horizon ? -grade : 0,
                                family->places,  -grade,
                                -family->depth,  (int64_t)family->stage->index};
         memcpy(keys[i], key, sizeof key);
@@ -136,19 +140,35 @@ static int compare_families(const void *first, const void *second, void *horizon
     return 0;
 }
 
-/* The horizon is how long all that is ready would keep the whole site busy. */
+/* How long the ready tasks will take at least: each stage, with those that are as scarce, on the places that
+ * it has. */
+static double measure_horizon(const GPtrArray *queues)
+{
+    double horizon = 0;
+    for (guint i = 0; i < MIN(queues->len, MAX_COMPARED); i++) {
+        const struct family *family = queues->pdata[i];
+        double work = 0;
+        for (guint j = 0; j < queues->len; j++) {
+            const struct family *other = queues->pdata[j];
+            double width =
+                MAX(other->stage->resources.cores, 1) / (double)MAX(family->stage->resources.cores, 1);
+            work +=
+                other->places <= family->places
+                    ? other->ready_work * fmin(width, (double)family->places / (double)MAX(other->places, 1))
+                    : 0;
+        }
+        horizon = fmax(horizon, work / (double)MAX(family->places, 1));
+    }
+    return horizon;
+}
+
 static void order_families(struct engine *engine)
 {
-    double horizon = 0, cores = 0;
-    for (size_t i = 0; i < engine->site->module_count; i++)
-        cores += (double)engine->site->modules[i].nodes * engine->site->modules[i].cores;
-    for (guint i = 0; i < engine->queues->len; i++) {
-        struct family *family = engine->queues->pdata[i];
-        order_tasks(family);
-        horizon += family->ready_work * MAX(family->stage->resources.cores, 1) / cores;
-    }
+    for (guint i = 0; i < engine->queues->len; i++)
+        order_tasks(engine->queues->pdata[i]);
     if (engine->queues->len < 2)
         return;
+    double horizon = measure_horizon(engine->queues);
     if (!engine->measured)
         measure_paths(engine);
     g_ptr_array_sort_with_data(engine->queues, compare_families, &horizon);
@@ -176,6 +196,33 @@ static struct reservation *place(struct engine *engine, struct company *company,
     return placement_reserve(engine->capacity, &company->whole, (uint32_t)rivals, now);
 }
 
+/* Tells the less urgent stages of one that has to wait. */
+static void contest(struct capacity *capacity, const struct task *task)
+{
+    for (size_t i = 0; i < capacity->site->module_count; i++)
+        capacity->stocks[i].contested |= fit_module(capacity->site, &capacity->site->modules[i], task, 0);
+}
+
+/* Clears the contests too. */
+static void keep_room(struct capacity *capacity, const GPtrArray *queues)
+{
+    const struct site *site = capacity->site;
+    for (const struct module *module = site->modules; module < site->modules + site->module_count; module++) {
+        struct stock *stock = capacity_stock(capacity, module);
+        stock->contested = false;
+        stock->for_gpus = stock->for_large = (struct need){0};
+        for (guint i = 0; site->module_count > 1 && i < queues->len; i++) {
+            const struct task *task = ((struct family *)queues->pdata[i])->ready.head->data;
+            struct need need = fit_need(site, module, task, 0);
+            struct need *kept = need.gpus                          ? &stock->for_gpus
+                                : need.memory > module->memory / 2 ? &stock->for_large
+                                                                   : NULL;
+            if (kept && !kept->cores && !task->family->stage->parts && fit_module(site, module, task, 0))
+                *kept = need;
+        }
+    }
+}
+
 void dispatch_ready(struct engine *engine, double now,
                     void (*start)(void *context, const struct company *company,
                                   struct reservation *reservation),
@@ -185,6 +232,7 @@ void dispatch_ready(struct engine *engine, double now,
     if (!engine->queues->len || !has_free_cores(capacity))
         return;
     order_families(engine);
+    keep_room(capacity, engine->queues);
     struct company company;
     for (guint i = 0; i < engine->queues->len && has_free_cores(capacity);) {
         struct family *family = engine->queues->pdata[i];
@@ -196,12 +244,11 @@ void dispatch_ready(struct engine *engine, double now,
             reservation = place(engine, &company, shortest, now);
         if (reservation) {
             start(context, &company, reservation);
+            if (!family->ready.length)
+                keep_room(capacity, engine->queues);
             continue;
         }
-        for (size_t j = 0; j < engine->site->module_count; j++)
-            capacity->stocks[j].contested |= fit_module(engine->site, &engine->site->modules[j], longest, 0);
+        contest(capacity, longest);
         i++;
     }
-    for (size_t j = 0; j < engine->site->module_count; j++)
-        capacity->stocks[j].contested = false;
 }

@@ -12,6 +12,7 @@ UNEQUAL = {"cm": (2, 3), "esb": (2, 1), "dam": (1, 6)}
 LARGE = {"cm": (50, 24, 192, 0, 1), "esb": (75, 8, 48, 1, 0.7), "dam": (16, 48, 384, 1, 1.3)}
 # Stages, tasks in each, and their cores, memory in G and GPUs.
 KINDS = [(10, 700, 1, 2, 0), (4, 300, 4, 16, 0), (4, 400, 2, 8, 1), (2, 100, 8, 300, 0)]
+LONGEST = [2000, 1500, 400, 600]
 
 
 def write(flow, site, stages):
@@ -71,27 +72,41 @@ def fluid_bound(work):
     return linprog(goal, limits, [0] * len(limits), wholes, [1] * len(KINDS), [*fits, (0, None)]).fun
 
 
-@job("placement-simulated")
-def simulated(bench):
-    random, flow, stages, kinds = np.random.default_rng(6), bench.flow({}), {}, {}
+def mixed_stages(seed):
+    """Each kind's stages have times from all over its range, so there are long tasks and short."""
+    random = np.random.default_rng(seed)
     for kind, (count, tasks, cores, memory, gpus) in enumerate(KINDS):
         for number in range(count):
-            name, seconds = (
-                f"kind{kind}-{number}",
-                random.integers(*[(60, 1500), (60, 900), (30, 300), (60, 400)][kind]),
-            )
+            seconds = round(20 * (LONGEST[kind] / 20) ** ((number + random.random()) / count))
             resources = {"cores": cores, "memory": f"{memory}G", "gpus": gpus, "time": f"{seconds}s"}
             members = {"n": {"from": 1, "to": tasks, "step": 1}}
-            stages[name], kinds[name] = {"run": f"./{name}", "sweep": members, "resources": resources}, kind
-    keys = ("nodes", "cores", "memory", "gpus", "speed")
+            yield (
+                f"kind{kind}-{number}",
+                kind,
+                {"run": f"./{kind}-{number}", "sweep": members, "resources": resources},
+            )
+
+
+def simulate(flow, seed, error):
+    """The run's time, and its lower bound."""
+    stages, keys = list(mixed_stages(seed)), ("nodes", "cores", "memory", "gpus", "speed")
     modules = {name: dict(zip(keys, m, strict=True)) | {"memory": f"{m[2]}G"} for name, m in LARGE.items()}
+    site = {"scheduler": "simulated", "simulation": {"error": error, "seed": seed}, "modules": modules}
+    write(flow, site, {name: stage for name, _, stage in stages})
+    remove(flow.folder / "msaflow-work")
+    seconds, work = flow.json("run", "flow.yaml")["seconds"], np.zeros(len(KINDS))
+    for name, kind, _ in stages:
+        rows = flow.json("results", name)
+        require(len(rows) == KINDS[kind][1], "the simulation lacks tasks")
+        work[kind] += sum(row["seconds"] * LARGE[row["module"]][4] for row in rows)
+    return seconds, fluid_bound(work)
+
+
+@job("placement-simulated")
+def simulated(bench):
+    count = sum(stages * tasks for stages, tasks, *_ in KINDS)
     for error in (0, 0.3):
-        write(flow, {"scheduler": "simulated", "simulation": {"error": error}, "modules": modules}, stages)
-        remove(flow.folder / "msaflow-work")
-        seconds, work, count = flow.json("run", "flow.yaml")["seconds"], np.zeros(len(KINDS)), 0
-        for name, kind in kinds.items():
-            rows = flow.json("results", name)
-            work[kind] += sum(row["seconds"] * LARGE[row["module"]][4] for row in rows)
-            count += len(rows)
-        title = f"Simulated: {count:,} mixed tasks on 141 nodes, estimates up to {error:.0%} off"
-        yield bounded_row(title, seconds, "the lower bound", fluid_bound(work), 1.1)
+        runs = [simulate(bench.flow({}), seed, error) for seed in range(5)]
+        seconds, bound = max(runs, key=lambda run: run[0] / run[1])
+        title = f"Simulated: {count:,} mixed tasks on 141 nodes, times up to {error:.0%} off, worst of 5"
+        yield bounded_row(title, seconds / 60, "the lower bound", bound / 60, 1.1, "min")
