@@ -9,7 +9,6 @@
 struct job {
     struct settings settings;
     struct source inputs[DECLARATION_PORTS]; /* by input port; an absent one has no path */
-    const struct device *device;             /* the CPU; see job_device() */
     int64_t memory;  /* bytes that the task may use in all, at least what its estimate called necessary */
     json_t *metrics; /* an object, for the runner to fill */
     struct checkpoint *checkpoint; /* or NULL */

@@ -72,7 +72,7 @@ static bool match(struct inference *inference, GError **error)
 static struct svm_predictor *make_predictor(struct inference *inference)
 {
     const struct svm_model *svm = &inference->model->svm;
-    const struct device *cpu = inference->job->device;
+    const struct device *cpu = &device_cpu;
     const struct device *device = svm->kernel.type == SVM_LINEAR ? cpu : job_device(svm_agrees_with_cpu);
     struct svm_samples vectors = {svm->starts[svm->classes], svm->kernel.columns, svm->classes, svm->vectors,
                                   NULL};

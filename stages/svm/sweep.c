@@ -91,12 +91,12 @@ struct sweep *sweep_open(const struct job *jobs, int folds, GError **error)
         .jobs = jobs,
         .path = jobs->inputs[INPUT_DATA].path,
         .data = dataset_open(&jobs->inputs[INPUT_DATA], &jobs->inputs[INPUT_LABELS], error),
-        .resources = {.device = jobs->device, .level = simd_level(), .checkpoint = jobs->checkpoint}};
+        .resources = {.device = &device_cpu, .level = simd_level(), .checkpoint = jobs->checkpoint}};
     if (!sweep->data || !(sweep->samples = samples_read(sweep->data, sweep->path, error)))
         return NULL;
     const struct svm_samples *samples = &sweep->samples->svm;
     const struct device *device = read_options(&jobs->settings).kernel.type == SVM_LINEAR
-                                      ? jobs->device
+                                      ? &device_cpu
                                       : job_device(svm_agrees_with_cpu);
     if (!device_is_host(device) && !(sweep->resources.gpu = svm_gpu_new(device, samples, samples->count))) {
         sweep_check(jobs, SVM_NO_MEMORY, 0, error);
