@@ -2,6 +2,9 @@
 #include "schedulers/journal.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static void take(G_GNUC_UNUSED void *context, struct attempt *attempt, const struct launch *launch)
 {
     g_assert_true(attempt->folder && attempt->stage && launch);
@@ -10,7 +13,12 @@ static void take(G_GNUC_UNUSED void *context, struct attempt *attempt, const str
 
 void fuzz(char *bytes, size_t size)
 {
-    struct journal *journal = journal_open(".", fuzz_file("", bytes, size), NULL);
+    /* The lines come as they are, and again with their checksums. */
+    const char *path = fuzz_file("", bytes, size);
+    int descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    g_autoptr(GString) lines = g_string_new(bytes);
+    g_assert_true(journal_write(descriptor, lines) && close(descriptor) == 0);
+    struct journal *journal = journal_open(".", path, NULL);
     GError *error = NULL;
     bool live;
     fuzz_verdict(journal_read(journal, take, NULL, &live, &error), &error);
