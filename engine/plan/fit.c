@@ -142,7 +142,9 @@ double fit_deadline(const struct allocation *allocation)
 {
     if (!allocation || allocation->resident || allocation->until == 0)
         return 0;
-    return allocation->until - fmin(allocation_seconds(allocation) / 6, MAX_MARGIN_SECONDS);
+    /* Slurm rounds up to minutes. */
+    double length = allocation_seconds(allocation);
+    return fmin(allocation->until, allocation->arrived + length) - fmin(length / 6, MAX_MARGIN_SECONDS);
 }
 
 /* As long as the last wait in the queue, within reason. */
@@ -165,7 +167,7 @@ bool fit_time(const struct site_node *node, const struct task *task, double seco
     if (deadline == 0)
         return true;
     double length = allocation_seconds(allocation);
-    if (now - allocation->arrived < FRESH_SECONDS)
+    if (now - allocation->arrived < fmin(FRESH_SECONDS, length / 2))
         return stated <= length;
     return deadline - now > (stated > 0 ? stated : isnan(seconds) ? length / 10 : CAUTION * seconds);
 }

@@ -205,7 +205,7 @@ def counting_kills(traced):
     ]
     if not shutil.which("unshare") or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
-    traced.use_site("local", cm={"cores": 1, "memory": "1G"}, dam={"cores": 1, "memory": "64G"})
+    traced.use_site("local", cm={"cores": 1, "memory": "1G"}, dam={"cores": 8, "memory": "64G"})
 
     def run(stage):
         traced.write("flow.yaml", json.dumps({"stages": {"a": stage}}))
