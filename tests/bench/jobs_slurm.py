@@ -16,7 +16,7 @@ sys.path.append(str(ROOT / "tests/e2e"))
 from cluster import Cluster
 
 NODES, CORES_OF_NODE = 2, 4
-ARRAY_SECONDS, PEER_SECONDS = 45, 25
+ARRAY_SECONDS, PEER_SECONDS = 45, 30
 SNAKEFILE = """
 localrules: all
 rule all:
@@ -56,6 +56,11 @@ class Contender:
             try:
                 require(process.wait(self.limit) == 0, f"{self.name} failed: see {output.name}")
             except subprocess.TimeoutExpired:
+                # A peer that is stuck for some other reason must not pass for a slow one.
+                working = any(self.folder.glob("*.txt")) or "RUNNING" in [
+                    j.state for j in self.cluster.queue()
+                ]
+                require(working, f"{self.name} has got no job to run: see {output.name}")
                 return Run(self.limit, finished=False)
             else:
                 seconds = self.seconds(time.perf_counter() - start)
