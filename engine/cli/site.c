@@ -10,17 +10,19 @@
 #define USABLE_MEMORY 0.97
 #define NAME_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
 
-/* Rounded down. */
+/* Rounded down; NULL if it is unknown. */
 static json_t *draft_memory(int64_t bytes)
 {
     int64_t megabytes = MAX((int64_t)((double)bytes * USABLE_MEMORY) >> 20, 1);
+    if (bytes == 0)
+        return NULL;
     return megabytes >= 2048 ? json_sprintf("%" G_GINT64_FORMAT "G", megabytes >> 10)
                              : json_sprintf("%" G_GINT64_FORMAT "M", megabytes);
 }
 
 static json_t *draft_module(const struct module *module)
 {
-    json_t *draft = json_pack("{ss* si si so}", "partition", module->partition, "nodes", module->nodes,
+    json_t *draft = json_pack("{ss* si si so*}", "partition", module->partition, "nodes", module->nodes,
                               "cores", module->cores, "memory", draft_memory(module->memory));
     int minutes = (int)(module->seconds / 60);
     if (module->gpus)

@@ -47,9 +47,9 @@ static void append_request(GString *script, const struct site *site, const struc
         g_string_append_printf(script, "-%d", component->nodes);
     g_string_append_printf(script, " --ntasks-per-node=1 --cpus-per-task=%d --threads-per-core=1",
                            module->cores);
-    /* A cluster that does not count memory has 1M on each node. */
-    if (module->memory >> 20 > 1 && !module_option(module, "--mem-per-cpu", NULL))
-        g_string_append_printf(script, " --mem=%" G_GINT64_FORMAT "M", module->memory >> 20);
+    if (!module_option(module, "--mem-per-cpu", NULL))
+        g_string_append_printf(script, " --mem=%" G_GINT64_FORMAT "M",
+                               module->all_memory ? 0 : MAX(module->memory >> 20, 1));
     if (module->gpus && !module_option(module, "--gpus-per-node", NULL) &&
         !module_option(module, "--gres", NULL))
         g_string_append_printf(script, " --gres=gpu:%d", module->gpus);

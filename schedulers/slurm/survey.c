@@ -15,8 +15,15 @@ bool slurm_is_login_node(void)
     if (g_getenv("SLURM_JOB_ID"))
         return false;
     const char *named = g_getenv("SLURM_CONF");
-    const char *const places[] = {named, "/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
-                                  "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"};
+    g_autofree char *sbatch = g_find_program_in_path("sbatch"),
+                    *bin = g_path_get_dirname(sbatch ? sbatch : "/bin/"),
+                    *beside = g_strconcat(bin, "/../etc/slurm.conf", NULL);
+    const char *const places[] = {named,
+                                  beside,
+                                  "/etc/slurm/slurm.conf",
+                                  "/etc/slurm-llnl/slurm.conf",
+                                  "/usr/local/etc/slurm.conf",
+                                  "/run/slurm/conf/slurm.conf"};
     for (size_t i = !named; i < (named ? 1 : G_N_ELEMENTS(places)); i++) {
         g_autofree char *text = NULL;
         if (g_file_get_contents(places[i], &text, NULL, NULL) &&
@@ -72,6 +79,8 @@ static void add_node(GArray *reports, char **words)
         .gpus = count_gpus(words[RESOURCES]),
         .memory = (int64_t)number_in(words[MEMORY]) << 20};
     node.partition = node.name;
+    /* A cluster that does not count memory has 1M on each node. */
+    node.memory = node.memory > 1 << 20 ? node.memory : 0;
     if (!units_parse_time(words[TIME], &node.seconds))
         node.seconds = 0;
     if (!find_report(reports, node.name)) {
@@ -148,11 +157,15 @@ static void narrow(struct module *module, const struct partition_report *report,
     module->cores = module->cores ? module->cores : report->module.cores;
     for (const struct module *node = nodes; node < end; node++)
         memory = MAX(memory, node->gpus >= module->gpus && node->cores >= module->cores ? node->memory : 0);
-    if (module->memory > memory)
+    if (memory && module->memory > memory)
         note_lowered(notes, module, "memory", units_size(module->memory), units_size(memory));
-    module->memory = module->memory ? MIN(module->memory, memory) : report->module.memory;
+    if (memory)
+        module->memory = module->memory ? MIN(module->memory, memory) : report->module.memory;
+    /* Slurm refuses the figure that sinfo gives where it keeps some memory for the system. */
+    module->all_memory = !memory || module->memory == report->module.memory;
     for (const struct module *node = nodes; node < end; node++)
-        count += node->gpus >= module->gpus && node->cores >= module->cores && node->memory >= module->memory;
+        count += node->gpus >= module->gpus && node->cores >= module->cores &&
+                 (!memory || node->memory >= module->memory);
     count = MIN(count, report->module.nodes);
     narrow_count(notes, module, "nodes", &module->nodes, count);
     module->nodes = module->nodes ? module->nodes : count;

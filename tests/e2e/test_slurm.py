@@ -202,6 +202,11 @@ def test_a_login_node_runs_nothing_unless_told_to(on_slurm):
     assert on_slurm.executed(None, "--site", "local") == ["a"]
     on_slurm.env["SLURM_CONF"] = "/dev/null"
     assert on_slurm.executed(None, "--force", "a") == ["a"]
+    del on_slurm.env["SLURM_CONF"]
+    on_slurm.write("opt/etc/slurm.conf", "SlurmctldHost=localhost")
+    on_slurm.write("opt/bin/sbatch", "#!/bin/sh").chmod(0o755)
+    on_slurm.env["PATH"] = str(on_slurm.folder / "opt/bin")
+    assert "site detect" in on_slurm.run(status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -265,3 +270,15 @@ def test_ctrl_c_gives_back_running_and_waiting_jobs(on_slurm, slurm):
 def test_ranks_wait_for_those_of_other_nodes_when_mpi_starts_and_ends(on_slurm, allreduce):
     stage = {"module": "cm", "resources": {"nodes": 2}, "run": f"sum=$({allreduce} 1 late); note $sum"}
     assert on_slurm.executed(json.dumps({"stages": {"a": stage}})) == ["0/2=2", "1/2=2"]
+
+
+def test_a_whole_nodes_memory_is_asked_for_without_a_figure(on_slurm, slurm):
+    on_slurm.use_site("slurm", cm={})
+    assert on_slurm.executed("stages: {a: {run: note a, resources: {memory: 8000M}}}") == ["a"]
+    assert "--mem=0M" in on_slurm.call("plan", "flow.yaml", "--force", "a", "--scripts").stdout
+
+
+def test_a_slurm_that_counts_no_memory(on_slurm, slurm):
+    slurm.inject("sinfo", """real "$@" | sed 's/|8000|/|1|/'; exit""")
+    assert on_slurm.executed("stages: {a: {run: note a, module: cm, resources: {memory: 1G}}}") == ["a"]
+    assert "memory" not in on_slurm.json("site", "detect")["modules"]["cm"]

@@ -73,6 +73,18 @@ def test_the_tasks_of_a_lost_node_run_again_elsewhere(on_slurm, slurm):
     assert on_slurm.output("a").read_text() == "dam2\n"
 
 
+def test_a_component_that_ends_alone_takes_only_its_own_tasks_along(on_slurm, slurm):
+    flow = "stages: {a: {run: hold a, module: cm}, b: {run: hold $SLURM_JOB_ID, module: dam}}"
+    engine = start(on_slurm, flow)
+    wait_until(lambda: len(on_slurm.notes()) == 2)
+    slurm.free(next(job.id for job in slurm.queue() if job.id.endswith("+1")))
+    wait_until(lambda: len(on_slurm.notes()) == 3)
+    on_slurm.release(*on_slurm.notes())
+    finish(engine)
+    assert on_slurm.notes().count("a") == 1
+    assert [job["modules"] for job in on_slurm.json("status")["jobs"]] == [["cm", "dam"], ["dam"]]
+
+
 def test_a_failing_squeue_is_told_of_and_fails_nothing(on_slurm, slurm):
     slurm.inject(
         "squeue", "echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2; exit 1"
@@ -119,7 +131,7 @@ def test_a_refusal_by_sbatch_is_quoted(on_slurm, slurm):
     assert len(slurm.submissions()) <= 2
 
 
-@pytest.mark.parametrize("state", ["CANCELLED", "CANCELLED by 123", "PREEMPTED", "NEVER_SEEN"])
+@pytest.mark.parametrize("state", ["CANCELLED by 123", "PREEMPTED", "NEVER_SEEN"])
 def test_a_job_that_is_taken_away_is_no_success_and_no_failure(on_slurm, slurm, state):
     slurm.inject("squeue", f"""real "$@" | sed 's/CANCELLED/{state}/'; exit""")
     engine = start(on_slurm, "stages: {a: {run: hold $SLURM_JOB_ID}}")

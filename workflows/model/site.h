@@ -34,7 +34,8 @@ struct module {
 
     /* With jobs, the sizes that the site file leaves out are 0 until the scheduler has been asked. */
     const char *partition;
-    char **options; /* for sbatch, or NULL */
+    char **options;  /* for sbatch, or NULL */
+    bool all_memory; /* a job asks for whatever its nodes have */
 };
 
 enum objective { OBJECTIVE_TIME, OBJECTIVE_ENERGY, OBJECTIVE_COST };
