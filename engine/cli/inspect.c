@@ -131,13 +131,13 @@ static void print_text(const char *name, const json_t *analysis)
 }
 
 /* In a folder of its own, since it may convert the file. */
-static json_t *analyse(const char *path, const char *array, const char *label, GError **error)
+static json_t *analyse(const char *path, const char *array, const char *label, bool as_labels, GError **error)
 {
     g_autofree char *folder = g_dir_make_tmp("msaflow-XXXXXX", error), *printed = NULL, *complaint = NULL;
     if (!folder)
         return NULL;
     g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), "MSAFLOW_METRICS");
-    g_auto(GStrv) command = g_new0(char *, 6);
+    g_auto(GStrv) command = g_new0(char *, 7);
     command[0] = program_path("stage");
     command[1] = g_strdup("analyse");
     command[2] = g_strconcat("--in=data=", path, NULL);
@@ -145,6 +145,8 @@ static json_t *analyse(const char *path, const char *array, const char *label, G
         command[g_strv_length(command)] = g_strconcat("--array=data=", array, NULL);
     if (label)
         command[g_strv_length(command)] = g_strconcat("--with=label=", label, NULL);
+    if (as_labels)
+        command[g_strv_length(command)] = g_strdup("--with=role=labels");
     int status;
     bool started = g_spawn_sync(folder, command, environment, G_SPAWN_DEFAULT, NULL, NULL, &printed,
                                 &complaint, &status, error);
@@ -156,13 +158,30 @@ static json_t *analyse(const char *path, const char *array, const char *label, G
     return analysis;
 }
 
+/* A single band within a byte's range is likely a map of classes. */
+static bool may_be_labels(const json_t *analysis)
+{
+    double least = json_number_value(json_array_get(json_object_get(analysis, "min"), 0));
+    double greatest = json_number_value(json_array_get(json_object_get(analysis, "max"), 0));
+    return json_get_integer(analysis, "height") && json_get_integer(analysis, "columns") == 1 && least >= 0 &&
+           greatest <= UINT8_MAX && greatest == floor(greatest) &&
+           !json_object_size(json_object_get(analysis, "classes"));
+}
+
 static bool inspect(const struct options *options, GError **error)
 {
     g_autofree char *path = path_absolute(NULL, options->argument);
     const char *array = path_split_array(path);
     if (access(path, R_OK) != 0)
         return error_invalid(error, "%s: cannot read it: %s", options->argument, g_strerror(errno));
-    json_auto_t *analysis = analyse(path, array, options->label, error);
+    json_auto_t *analysis = analyse(path, array, options->label, false, error);
+    if (analysis && may_be_labels(analysis)) {
+        json_auto_t *labels = analyse(path, array, NULL, true, NULL);
+        if (json_object_size(json_object_get(labels, "classes"))) {
+            json_object_set(analysis, "classes", json_object_get(labels, "classes"));
+            json_object_set(analysis, "class_names", json_object_get(labels, "class_names"));
+        }
+    }
     if (analysis && options->json)
         json_print_document(analysis);
     else if (analysis)

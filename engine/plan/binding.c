@@ -121,16 +121,33 @@ static bool add_companions(struct binding *binding, const char *name, struct bou
     return true;
 }
 
+/* Gives the value that it ended with: for an origin, that of an earlier task's input. */
+static const struct value *evaluate_input(struct evaluation *evaluation, const struct task *task,
+                                          const struct entry *entry, GError **error)
+{
+    for (bool origin = g_strcmp0(entry->name, task->family->stage->origin) == 0;;) {
+        if (!evaluate(evaluation, task->family, task_values(task), &entry->value, error))
+            return NULL;
+        task = origin && entry->value.count == 1 ? evaluation->producer : NULL;
+        const struct stage *stage = task ? task->family->stage : NULL;
+        const struct entry *earlier = stage && stage->declaration ? entries_find(&stage->in, "data") : NULL;
+        if (!earlier)
+            return &entry->value;
+        entry = earlier;
+    }
+}
+
 static bool bind_input(struct binding *binding, const struct task *task, const struct entry *entry,
                        struct bound *bound, GError **error)
 {
     struct evaluation *evaluation = binding->evaluation;
-    if (!evaluate(evaluation, task->family, task_values(task), &entry->value, error))
+    const struct value *value = evaluate_input(evaluation, task, entry, error);
+    if (!value)
         return false;
-    g_autofree char *absolute = path_absolute(entry->value.base, evaluation->text->str);
+    g_autofree char *absolute = path_absolute(value->base, evaluation->text->str);
     char *path = g_string_chunk_insert(binding->texts, absolute);
     *bound = (struct bound){.text = path, .unknown = evaluation->unknown, .predicted = evaluation->predicted};
-    if (evaluation->files->len == 1 && entry->value.count == 1) {
+    if (evaluation->files->len == 1 && value->count == 1) {
         bound->file = g_array_index(evaluation->files, struct artifact, 0);
     } else if (!bound->unknown) {
         bound->array = task->family->stage->declaration ? path_split_array(path) : NULL;

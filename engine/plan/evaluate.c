@@ -82,6 +82,7 @@ static bool add_swept(struct evaluation *evaluation, const struct family *family
 
 static void add_output(struct evaluation *evaluation, const struct task *task, size_t output)
 {
+    evaluation->producer = task;
     if (!task->result) {
         evaluation->unknown = true;
         evaluation->predicted = task->estimate ? &task->estimate->outputs[output] : NULL;
@@ -212,6 +213,7 @@ bool evaluate(struct evaluation *evaluation, struct family *family, const char *
         g_array_set_size(evaluation->files, 0);
     evaluation->unknown = false;
     evaluation->predicted = NULL;
+    evaluation->producer = NULL;
     return add_value(evaluation, family, values, value, error);
 }
 

@@ -1,6 +1,7 @@
 /* Moves rows between datasets. */
 #include "stages/data/batch.h"
 
+#include <math.h>
 #include <string.h>
 
 struct batch *batch_new(const struct dataset_header *header)
@@ -31,6 +32,14 @@ bool batch_read(struct batch *batch, struct dataset *dataset, int64_t first, GEr
     return (!batch->columns || dataset_read_doubles(dataset, first, count, batch->values, NULL, error)) &&
            (!header->labelled || dataset_read_labels(dataset, first, count, batch->labels, error)) &&
            dataset_read_source_rows(dataset, first, count, batch->source_rows, error);
+}
+
+bool batch_is_valid(const struct batch *batch, int64_t i)
+{
+    bool finite = true;
+    for (int64_t column = 0; column < batch->columns; column++)
+        finite &= isfinite(batch->values[i * batch->columns + column]) != 0;
+    return finite;
 }
 
 void batch_add(struct batch *batch, const struct batch *from, int64_t i)

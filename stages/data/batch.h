@@ -18,6 +18,9 @@ SCOPED_DEFINE(batch, batch_free)
 /* Takes as many rows from `first` on as it holds, with the values and labels that the dataset has. */
 bool batch_read(struct batch *batch, struct dataset *dataset, int64_t first, GError **error);
 
+/* Whether all of the row's values are finite. */
+bool batch_is_valid(const struct batch *batch, int64_t i);
+
 /* Adds row i of another batch. */
 void batch_add(struct batch *batch, const struct batch *from, int64_t i);
 

@@ -70,6 +70,15 @@ struct dataset_header {
 /* Frees the texts of a header that owns them. */
 void dataset_header_clear(struct dataset_header *header);
 
+/* x and y of a pixel's centre: on the map, or without georeferencing its column and line. */
+static inline void dataset_pixel_centre(const struct dataset_header *header, int64_t column, int64_t line,
+                                        double *place)
+{
+    const double *t = header->georeferenced ? header->transform : (const double[]){-0.5, 1, 0, -0.5, 0, 1};
+    for (int axis = 0; axis < 2; axis++, t += 3)
+        place[axis] = t[0] + ((double)column + 0.5) * t[1] + ((double)line + 0.5) * t[2];
+}
+
 struct dataset;
 
 /* `labels` may be NULL or have no path: the data's own labels, if any, are then used. */

@@ -192,6 +192,19 @@ bool h5_get_number(hid_t object, const char *name, double *number)
     return get_attribute(object, name, H5T_NATIVE_DOUBLE, number);
 }
 
+hid_t h5_stored_type(enum number_type type)
+{
+    const hid_t types[] = {
+        [NUMBER_FLOAT64] = H5T_IEEE_F64LE, [NUMBER_FLOAT32] = H5T_IEEE_F32LE,
+        [NUMBER_INT8] = H5T_STD_I8LE,      [NUMBER_UINT8] = H5T_STD_U8LE,
+        [NUMBER_INT16] = H5T_STD_I16LE,    [NUMBER_UINT16] = H5T_STD_U16LE,
+        [NUMBER_INT32] = H5T_STD_I32LE,    [NUMBER_UINT32] = H5T_STD_U32LE,
+        [NUMBER_INT64] = H5T_STD_I64LE,    [NUMBER_UINT64] = H5T_STD_U64LE,
+        [NUMBER_FLOAT16] = H5T_IEEE_F32LE, [NUMBER_LONG_DOUBLE] = H5T_IEEE_F64LE,
+    };
+    return types[type];
+}
+
 int h5_shape(hid_t array, int64_t *shape)
 {
     g_auto(h5_id) space = H5Dget_space(array);

@@ -2,7 +2,7 @@
  * A function without a GError says only whether it worked: follow a failure with h5_fail(). */
 #pragma once
 
-#include "workflows/model/error.h"
+#include "stages/data/dataset.h"
 
 #include <hdf5.h>
 
@@ -51,6 +51,9 @@ char **h5_get_names(hid_t file, const char *name);
 hid_t h5_create_array(hid_t file, const char *name, hid_t type, int rank, const int64_t *shape);
 bool h5_write_range(hid_t array, hid_t type, int64_t first, int64_t count, const void *values);
 bool h5_read_range(hid_t array, hid_t type, int64_t first, int64_t count, void *values);
+
+/* The little-endian type in which such numbers are written. */
+hid_t h5_stored_type(enum number_type type);
 
 /* Fills shape[H5S_MAX_RANK] and gives the rank, which is negative on failure. */
 int h5_shape(hid_t array, int64_t *shape);

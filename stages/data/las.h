@@ -31,6 +31,8 @@ enum {
 
 enum { LAS_RECORD_HEAD = 54, LAS_RECORD_EXTRA_BYTES = 4, LAS_RECORD_WKT = 2112, LAS_DESCRIPTOR_SIZE = 192 };
 
+enum { LAS_RECORD_GEO_KEYS = 34735, LAS_KEY_GEOGRAPHIC = 2048, LAS_KEY_PROJECTED = 3072 };
+
 /* The converter's copy of LAZ, or of a folder of tiles, starts with FILE_TILES_SIGNATURE and the source's
  * name, padded to this size. Each tile follows as its length in 8 bytes, and a whole uncompressed LAS file.
  */
@@ -61,7 +63,8 @@ struct las_tile {
     int format;
     bool compressed;
     double scale[3], shift[3];
-    int64_t described; /* how many of a point's bytes its format and its extra-bytes record account for */
+    int64_t described;   /* how many of a point's bytes its format and its extra-bytes record account for */
+    int64_t descriptors; /* of extra bytes, as far as they make sense */
     char *crs;
     GArray *records, *fields;
 };
@@ -71,6 +74,9 @@ bool las_tile_read(struct las_tile *tile, const struct file *file, int64_t base,
 void las_tile_clear(void *data);
 
 const struct las_field *las_tile_field(const struct las_tile *tile, const char *name);
+
+/* Whether some point format has an attribute of this name, in any letter case. */
+bool las_is_standard_field(const char *name);
 
 /* The size of a point of that format, without extra bytes. */
 int las_format_size(int format);

@@ -5,8 +5,6 @@
 
 #define BODY_LIMIT (1 << 20)
 
-enum { RECORD_GEO_KEYS = 34735, KEY_GEOGRAPHIC = 2048, KEY_PROJECTED = 3072 };
-
 /* Within a descriptor of extra bytes. */
 enum { AT_TYPE = 2, AT_OPTIONS = 3, AT_NAME = 4, AT_MISSING = 40, AT_SCALE = 112, AT_SHIFT = 136 };
 enum { HAS_MISSING = 1, HAS_SCALE = 8, HAS_SHIFT = 16 };
@@ -46,6 +44,16 @@ static const struct {
 int las_format_size(int format)
 {
     return formats[format].size;
+}
+
+bool las_is_standard_field(const char *name)
+{
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(common_fields); i++)
+        if (strcmp(common_fields[i].name, lower) == 0)
+            return true;
+    return g_strv_contains(
+        (const char *const[]){"x", "y", "z", "gps_time", "red", "green", "blue", "nir", NULL}, lower);
 }
 
 static int64_t load_count(const uint8_t *bytes, size_t size)
@@ -110,6 +118,7 @@ static bool add_extra_field(struct las_tile *tile, const uint8_t *descriptor)
     int size = (int)packed_size(types[kind]), at = (int)tile->described;
     if (elements > 3 || at + (code ? elements * size : descriptor[AT_OPTIONS]) > tile->size)
         return false;
+    tile->descriptors++;
     tile->described += code ? elements * size : descriptor[AT_OPTIONS];
     for (int i = 0; i < elements; i++) {
         g_autofree char *name =
@@ -134,9 +143,9 @@ static char *crs_from_keys(const uint8_t *keys, int64_t size)
     int64_t geographic = 0, projected = 0;
     for (int64_t at = 8; at + 8 <= size; at += 8) {
         uint64_t key = las_load(keys + at, 2);
-        if (key == KEY_GEOGRAPHIC)
+        if (key == LAS_KEY_GEOGRAPHIC)
             geographic = load_count(keys + at + 6, 2);
-        if (key == KEY_PROJECTED)
+        if (key == LAS_KEY_PROJECTED)
             projected = load_count(keys + at + 6, 2);
     }
     int code = (int)(projected ? projected : geographic);
@@ -160,7 +169,7 @@ static bool use_record(struct las_tile *tile, const struct file *file, const str
     if (record->id == LAS_RECORD_WKT && g_ascii_isalpha(*body)) {
         g_free(tile->crs);
         tile->crs = (char *)g_steal_pointer(&body);
-    } else if (record->id == RECORD_GEO_KEYS && !tile->crs) {
+    } else if (record->id == LAS_RECORD_GEO_KEYS && !tile->crs) {
         tile->crs = crs_from_keys(body, record->size);
     }
     return true;

@@ -13,19 +13,6 @@ struct writer {
     bool clusters;
 };
 
-static hid_t stored_type(enum number_type type)
-{
-    const hid_t types[] = {
-        [NUMBER_FLOAT64] = H5T_IEEE_F64LE, [NUMBER_FLOAT32] = H5T_IEEE_F32LE,
-        [NUMBER_INT8] = H5T_STD_I8LE,      [NUMBER_UINT8] = H5T_STD_U8LE,
-        [NUMBER_INT16] = H5T_STD_I16LE,    [NUMBER_UINT16] = H5T_STD_U16LE,
-        [NUMBER_INT32] = H5T_STD_I32LE,    [NUMBER_UINT32] = H5T_STD_U32LE,
-        [NUMBER_INT64] = H5T_STD_I64LE,    [NUMBER_UINT64] = H5T_STD_U64LE,
-        [NUMBER_FLOAT16] = H5T_IEEE_F32LE, [NUMBER_LONG_DOUBLE] = H5T_IEEE_F64LE,
-    };
-    return types[type];
-}
-
 static bool check(const struct writer *writer, bool written, GError **error)
 {
     return written || h5_fail(error, writer->path, "write it");
@@ -141,7 +128,7 @@ bool writer_put_values(struct writer *writer, int64_t first, int64_t count, cons
                        GError **error)
 {
     int64_t columns = writer->shape[writer->rank];
-    g_auto(h5_id) array = open_array(writer, "data", stored_type(writer->type), writer->rank + 1);
+    g_auto(h5_id) array = open_array(writer, "data", h5_stored_type(writer->type), writer->rank + 1);
     return check(writer,
                  array >= 0 &&
                      h5_write_range(array, H5T_NATIVE_DOUBLE, first * columns, count * columns, values),

@@ -13,17 +13,9 @@ struct box {
     double *ends; /* the minima, and then the maxima */
 };
 
-static char **split_list(const char *text)
+static bool read_box(const struct settings *settings, int64_t most_axes, struct box *box, GError **error)
 {
-    char **items = g_strsplit(text ? text : "", ",", -1);
-    for (char **item = items; *item; item++)
-        g_strstrip(*item);
-    return items;
-}
-
-static bool read_box(const char *text, int64_t most_axes, struct box *box, GError **error)
-{
-    g_auto(GStrv) items = split_list(text);
+    g_auto(GStrv) items = settings_list(settings, "box");
     int64_t count = g_strv_length(items);
     *box = (struct box){count / 2, g_new0(double, (size_t)count + 1)};
     for (int64_t i = 0; i < count; i++)
@@ -51,9 +43,9 @@ static bool is_inside(const struct box *box, const double *row)
     return inside;
 }
 
-static bool read_clusters(struct choice *choice, const char *text, GError **error)
+static bool read_clusters(struct choice *choice, const struct settings *settings, GError **error)
 {
-    g_auto(GStrv) items = split_list(text);
+    g_auto(GStrv) items = settings_list(settings, "clusters");
     const struct dataset_header *header = &choice->header;
     if (*items && !header->labelled)
         return error_fail(
@@ -112,17 +104,15 @@ static bool choose_rows(struct choice *choice, struct dataset *dataset, const st
     return true;
 }
 
-/* The smallest rectangle around the pixels whose centres are in the box. Without georeferencing, x is the
- * column and y the line. */
+/* The smallest rectangle around the pixels whose centres are in the box. */
 static void find_rectangle(const struct dataset_header *header, const struct box *box, int64_t *least,
                            int64_t *greatest)
 {
-    const double *t = header->georeferenced ? header->transform : (double[]){-0.5, 1, 0, -0.5, 0, 1};
     for (int64_t y = 0; y < header->height; y++)
         for (int64_t x = 0; x < header->width; x++) {
-            double column = (double)x + 0.5, line = (double)y + 0.5;
-            if (!is_inside(
-                    box, (double[]){t[0] + column * t[1] + line * t[2], t[3] + column * t[4] + line * t[5]}))
+            double centre[2];
+            dataset_pixel_centre(header, x, y, centre);
+            if (!is_inside(box, centre))
                 continue;
             least[0] = MIN(least[0], x);
             least[1] = MIN(least[1], y);
@@ -159,9 +149,8 @@ static bool choose(struct choice *choice, const struct job *job, struct box *box
     scoped(dataset) *whole = dataset_open(&source, &job->inputs[1], error);
     bool image = choice->header.kind == DATA_IMAGE;
     int64_t every = settings_integer(&job->settings, "every");
-    if (!whole || !read_clusters(choice, settings_text(&job->settings, "clusters"), error) ||
-        !read_box(settings_text(&job->settings, "box"), image ? 2 : dataset_header(whole)->columns, box,
-                  error))
+    if (!whole || !read_clusters(choice, &job->settings, error) ||
+        !read_box(&job->settings, image ? 2 : dataset_header(whole)->columns, box, error))
         return false;
     if (image)
         choose_pixels(choice, box, every);

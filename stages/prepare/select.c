@@ -53,7 +53,9 @@ static bool copy_rows(const struct choice *choice, struct dataset *dataset, cons
 bool select_run(const struct job *job, GError **error)
 {
     struct source source = job->inputs[0];
-    source.columns = settings_text(&job->settings, "columns");
+    g_auto(GStrv) names = settings_list(&job->settings, "columns");
+    g_autofree char *columns = *names ? g_strjoinv(",", names) : NULL;
+    source.columns = columns;
     scoped(dataset) *dataset = dataset_open(&source, &job->inputs[1], error);
     scoped(choice) *choice = dataset ? choice_make(job, dataset, error) : NULL;
     if (!choice)

@@ -1,6 +1,7 @@
 /* Names decide where both sides have them, and otherwise positions and numbers. */
 #include "stages/svm/match.h"
 
+#include "stages/data/columns.h"
 #include "stages/svm/samples.h"
 #include "workflows/model/units.h"
 
@@ -38,6 +39,9 @@ static bool match_by_name(char **wanted, char **present, int64_t *sources, GErro
     g_autoptr(GHashTable) index = index_names(present);
     for (size_t i = 0; wanted[i]; i++) {
         sources[i] = find_name(index, wanted[i]);
+        int64_t twin = sources[i] == ABSENT ? columns_find(present, wanted[i]) : ABSENT; /* in another case */
+        if (twin != ABSENT && find_name(own, present[twin]) == ABSENT)
+            sources[i] = find_name(index, present[twin]);
         if (sources[i] == ABSENT)
             return error_fail(error, "has no column '%s', which the model needs; add it or rename it",
                               wanted[i]);
@@ -112,19 +116,16 @@ static char *fold_case(const char *name)
     return g_utf8_casefold(valid, -1);
 }
 
-/* Refuses a class that the model has in another case. Short codes, such as a and A, may well differ. */
-static bool check_spelling(const struct truth *truth, GError **error)
+/* Short codes, such as a and A, may well differ. */
+static int find_in_another_case(const struct truth *truth, const char *name)
 {
-    g_autoptr(GHashTable) folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (char **text = truth->model_texts; *text; text++)
-        g_hash_table_insert(folded, fold_case(*text), *text);
-    for (char **name = truth->names; name && *name; name++) {
-        g_autofree char *key = fold_case(*name);
-        const char *twin = g_hash_table_lookup(folded, key);
-        if (twin && g_utf8_strlen(key, -1) > 2 && find_name(truth->by_text, *name) == ABSENT)
-            return error_fail(error, "is its class '%s' the model's '%s'? Spell them alike", *name, twin);
+    g_autofree char *wanted = fold_case(name);
+    for (int i = 0; truth->model_texts[i] && g_utf8_strlen(wanted, -1) > 2; i++) {
+        g_autofree char *own = fold_case(truth->model_texts[i]);
+        if (strcmp(own, wanted) == 0)
+            return i;
     }
-    return true;
+    return ABSENT;
 }
 
 struct truth *truth_new(const struct classifier *model, const struct dataset_header *data, GError **error)
@@ -144,13 +145,15 @@ struct truth *truth_new(const struct classifier *model, const struct dataset_hea
         truth->model_texts[i] = class_text(model->class_names, model->labels[i]);
     truth->by_text = index_names(truth->model_texts);
     g_array_set_size(truth->tallies, (guint)model->svm.classes);
-    return check_spelling(truth, error) ? g_steal_pointer(&truth) : NULL;
+    return g_steal_pointer(&truth);
 }
 
 static guint find_class(struct truth *truth, int32_t label)
 {
     g_autofree char *text = class_text(truth->names, label);
     int position = find_name(truth->by_text, text);
+    if (position == ABSENT && truth->names)
+        position = find_in_another_case(truth, text);
     if (position >= 0)
         return (guint)position;
     if (truth->tallies->len < 2 * SVM_MAX_CLASSES)

@@ -11,6 +11,8 @@ import time
 import jobs_dbscan  # noqa: F401
 import jobs_engine  # noqa: F401
 import jobs_estimates  # noqa: F401
+import jobs_features  # noqa: F401
+import jobs_formats  # noqa: F401
 import jobs_placement  # noqa: F401
 import jobs_slurm  # noqa: F401
 import jobs_svm  # noqa: F401

@@ -21,6 +21,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 MODULES = {
+    ("sample", "laspy"): "laspy",
+    ("sample", "pandas"): "pandas",
+    ("sample", "scikit-learn"): "sklearn.datasets",
+    ("sdap", "Higra"): "higra",
     ("cluster", "dbscan"): "dbscan",
     ("cluster", "scikit-learn"): "sklearn.cluster",
     ("cluster_grid", "dbscan"): "dbscan",
@@ -91,6 +95,28 @@ def search(module, data, labels, C, gamma, folds, scale, result):
 def infer(_module, model, data, result):
     with open(model, "rb") as file:
         write_arrays(result, labels=pickle.load(file).predict(read_rows(data)))
+
+
+def sample(module, data, box, every, result):
+    """Reads a file, and writes a few of the rows whose first value lies in a range."""
+    if module.__name__ == "laspy":
+        rows = module.read(data).xyz
+    elif module.__name__ == "pandas":
+        rows = module.read_csv(data).to_numpy()[:, :-1]
+    else:
+        rows = module.load_svmlight_file(data)[0].toarray()
+    write_arrays(result, data=rows[np.flatnonzero((rows[:, 0] >= box[0]) & (rows[:, 0] <= box[1]))[::every]])
+
+
+def sdap(module, data, area, inertia, result):
+    planes = []
+    for band in np.load(data).transpose(2, 0, 1):
+        tree, levels = module.component_tree_tree_of_shapes_image2d(band)
+        planes.append(band)
+        for measure, values in [(module.attribute_area, area), (module.attribute_moment_of_inertia, inertia)]:
+            measures = measure(tree)
+            planes += [module.reconstruct_leaf_data(tree, levels, measures < least) for least in values]
+    write_arrays(result, data=np.dstack(planes))
 
 
 def main(seconds, memory, function, library, arguments):

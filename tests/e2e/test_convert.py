@@ -12,7 +12,7 @@ import pytest
 import rasterio
 import scipy.io
 import scipy.sparse
-from conftest import BUILD
+from conftest import BUILD, ROOT
 from rasterio.transform import Affine
 from test_formats import refusal, write_las
 from test_select import selected
@@ -294,3 +294,23 @@ def test_a_header_gives_the_shape(tmp_path):
         found = json.loads(subprocess.check_output(command, cwd=tmp_path, env={}))
         assert (found["complete"], found["rows"], found["columns"]) == (False, 24, 3)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_converter_without_libraries_names_the_packages(tmp_path):
+    program = tmp_path / "msaflow-convert"
+    settings = [f"BUILD={os.path.relpath(BUILD, ROOT)}", f"LIBEXEC={tmp_path}", "optional_objects="]
+    subprocess.run(["make", "-s", *settings, program], cwd=ROOT, check=True)
+    write_las(tmp_path / "a.laz")
+    write_raster(tmp_path / "a.tif", np.ones((4, 6), np.uint8))
+    scipy.io.savemat(tmp_path / "a.mat", {"a": np.ones((4, 6))})
+    np.save(tmp_path / "a.npy", np.ones((4, 6)))
+    cases = {
+        "laszip": ["a.laz"],
+        "libgdal-dev": ["a.tif"],
+        "libmatio-dev": ["a.mat"],
+        "libpng-dev": ["a.npy", "--export=png"],
+    }
+    for package, arguments in cases.items():
+        command = [program, "--output=out", "--data", *arguments]
+        outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert (outcome.returncode, package in outcome.stderr) == (1, True), outcome.stderr

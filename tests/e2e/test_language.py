@@ -307,7 +307,6 @@ STAGE_MISTAKES = [
     (f"a: {{{CLUSTER}, with: {{eps: 1, min_points: 2, ^approximate: 0.1}}}}", LATER),
     (f"a: {{{CLUSTER}, with: {{method: ^kmeans, k: 2}}}}", LATER),
     ("a: {uses: train, with: {method: ^cnn}}", LATER),
-    *[(f"a: {{uses: ^{name}}}", LATER) for name in ("features", "export")],
     ("a: {parts: ^x}", "must be a list"),
     ("a: {parts: [^{ranks: 2}]}", "a part needs a command"),
     ("a: {parts: [{run: x, ^rank: 2}]}", "did you mean 'ranks'"),

@@ -244,3 +244,10 @@ def test_the_head_of_a_text_gives_its_size(tmp_path):
     found = json.loads(subprocess.check_output(command, cwd=tmp_path, env={}))
     assert (found["complete"], found["columns"], found["rows"]) == (False, 3, pytest.approx(50_000, 0.01))
     assert [path.name for path in tmp_path.iterdir()] == ["long.csv"]
+
+
+def test_columns_and_classes_match_by_name_in_any_case(project):
+    project.write("train.csv", "red,nir,class\n" + "1,9,Forest\n2,8,Forest\n9,1,water\n8,2,water\n")
+    project.write("test.csv", "CLASS;NIR;Red\nWater;1;9\nforest;9;1\n")
+    model = project.stage("train", {"data": "train.csv"})["outputs"]["model"]
+    assert project.stage("infer", {"model": model, "data": "test.csv"})["metrics"]["accuracy"] == 1

@@ -299,6 +299,23 @@ static void check_parameters(struct checker *checker)
     }
 }
 
+static void complete_ports(struct reader *reader, struct stage *stage)
+{
+    for (const struct port *port = stage->declaration->inputs; port->name; port++) {
+        const struct entry *other = port->origin_of ? entries_find(&stage->in, port->origin_of) : NULL;
+        if (other && !entries_find(&stage->in, port->name)) {
+            entries_add(reader, &stage->in, (struct entry){port->name, other->place, other->value});
+            stage->origin = port->name;
+        }
+    }
+    for (size_t i = 0; i < stage->output_count; i++) {
+        const struct port *port = &stage->declaration->outputs[i];
+        const struct entry *entry = port->named_by ? entries_find(&stage->with, port->named_by) : NULL;
+        if (entry && value_constant(&entry->value))
+            stage->outputs[i].file = port->name_file(value_constant(&entry->value));
+    }
+}
+
 void stage_check(struct reader *reader, struct draft *draft)
 {
     struct stage *stage = &draft->stage;
@@ -317,6 +334,7 @@ void stage_check(struct reader *reader, struct draft *draft)
         request_metric(reader, stage);
         check_ports(&checker);
         check_parameters(&checker);
+        complete_ports(reader, stage);
     } else {
         check_command(&checker);
     }

@@ -76,7 +76,7 @@ static const struct declaration *find_declaration(struct reader *reader, const s
                              (const char *const *)methods->pdata, WORDS("kmeans", "cnn"));
     else
         problems_add_unknown(reader->problems, uses->place, "built-in stage", name,
-                             (const char *const *)names->pdata, WORDS("features", "export"));
+                             (const char *const *)names->pdata, NULL);
     return NULL;
 }
 

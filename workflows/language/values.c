@@ -268,7 +268,7 @@ struct value value_read_joined(struct reader *reader, const struct node *node, c
     size_t count;
     const struct value *items = values_read(reader, node, what, &count);
     if (count == 0)
-        return value_parse(reader, "", node->place);
+        return value_parse(reader, "[]", node->place);
     GArray *pieces = g_array_new(FALSE, FALSE, sizeof(struct piece));
     bool good = true;
     for (size_t i = 0; i < count; i++) {

@@ -93,6 +93,18 @@ double settings_number(const struct settings *settings, const char *name)
     return text && units_parse_number(text, &number) ? number : (double)NAN;
 }
 
+char **settings_list(const struct settings *settings, const char *name)
+{
+    g_autofree char *text = g_strconcat("", settings_text(settings, name), NULL);
+    size_t length = strlen(g_strstrip(text));
+    if (length > 1 && text[0] == '[' && text[length - 1] == ']')
+        text[0] = text[length - 1] = ' ';
+    char **items = g_strsplit(g_strstrip(text), ",", -1);
+    for (char **item = items; *item; item++)
+        g_strstrip(*item);
+    return items;
+}
+
 int64_t settings_integer(const struct settings *settings, const char *name)
 {
     double number = settings_number(settings, name);

@@ -40,6 +40,13 @@ struct port {
     enum port_kind kind;
     bool optional;
     const char *file; /* an output's file name */
+    /* An output with a second name, for a value of this parameter. That is used where the value is constant.
+     */
+    const char *named_by;
+    const char *(*name_file)(const char *value);
+    /* An input that, unless given, is the first file in the line of `data` inputs that leads to this other.
+     */
+    const char *origin_of;
     const char *help;
 };
 
@@ -97,6 +104,9 @@ bool settings_set(struct settings *settings, const char *name, const char *text,
 const char *settings_text(const struct settings *settings, const char *name);
 double settings_number(const struct settings *settings, const char *name);
 int64_t settings_integer(const struct settings *settings, const char *name);
+
+/* The items of a list, which may have its brackets; none if it is unset. The caller frees them. */
+char **settings_list(const struct settings *settings, const char *name);
 
 /* Orders two tasks of one declaration by their parameters of one kind: numbers by value, before words. */
 int settings_compare(const struct settings *one, const struct settings *other, enum sharing kind);

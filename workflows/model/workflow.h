@@ -129,6 +129,7 @@ struct stage {
 
     /* Swept values that the command or the built-in stage takes are entered here too. */
     struct entries in, with;
+    const char *origin; /* the input that stands for what its value's file was first made from, or NULL */
     struct output *outputs;
     size_t output_count;
 

@@ -1,20 +1,27 @@
-/* msaflow-convert: turns a file that needs an optional library into one that is read in place.
+/* msaflow-convert: turns a file that needs an optional library into one that is read in place, and
+ * writes the formats of other programs.
  *
  *   msaflow-convert --data scene.mat --array cube --output converted
+ *   msaflow-convert --data labels.h5 --like cloud.las --export png --output map.png
  *
  * Without an output, it prints what the file's header tells, as JSON. */
 #include "stages/data/describe.h"
-#include "stages/data/formats/conversion.h"
+#include "stages/data/export/export.h"
 
 #include <unistd.h>
 
 static struct {
-    char *data, *array, *output;
+    char *data, *array, *label, *like, *like_array, *format, *output;
 } options;
 
 static const GOptionEntry entries[] = {
     {"data", 0, 0, G_OPTION_ARG_FILENAME, &options.data, "The input", "PATH"},
     {"array", 0, 0, G_OPTION_ARG_FILENAME, &options.array, "The array to read in it", "NAME"},
+    {"export", 0, 0, G_OPTION_ARG_FILENAME, &options.format, "The format to export it in", "FORMAT"},
+    {"label", 0, 0, G_OPTION_ARG_FILENAME, &options.label, "For an export: the column of the classes",
+     "NAME"},
+    {"like", 0, 0, G_OPTION_ARG_FILENAME, &options.like, "For an export: the rows' source", "PATH"},
+    {"like-array", 0, 0, G_OPTION_ARG_FILENAME, &options.like_array, "The array to read in that", "NAME"},
     {"output", 0, 0, G_OPTION_ARG_FILENAME, &options.output, "The file to write", "PATH"},
     {0},
 };
@@ -57,11 +64,14 @@ static bool convert(GError **error)
 
 static bool run(GError **error)
 {
-    if (!options.data)
-        return error_invalid(error, "msaflow-convert: --data is missing; see --help");
+    if (!options.data || (options.format && !options.output))
+        return error_invalid(error, "msaflow-convert: --data or --output is missing; see --help");
     if (options.output && access(options.output, F_OK) == 0)
         return error_fail(error, "%s: the file exists already; remove it, or name another", options.output);
-    bool done = convert(error);
+    struct source data = {.path = options.data, .array = options.array, .label = options.label};
+    struct source like = {.path = options.like, .array = options.like_array};
+    bool done =
+        options.format ? export_write(&data, &like, options.format, options.output, error) : convert(error);
     if (!done && options.output)
         unlink(options.output);
     return done;

@@ -1,5 +1,5 @@
 /* LAZ, through LASzip. */
-#include "stages/data/formats/conversion.h"
+#include "stages/data/export/export.h"
 
 #include <laszip/laszip_api.h>
 #include <omp.h>
@@ -148,4 +148,35 @@ bool laz_unpack(const struct file *file, const struct las_tile *tile, int output
     if (failure)
         g_propagate_error(error, failure);
     return !failure;
+}
+
+static bool copy_points(const struct laszip *reader, laszip_POINTER writer, const char *path)
+{
+    laszip_header_struct *header;
+    if (laszip_get_header_pointer(reader->handle, &header) || laszip_set_header(writer, header) ||
+        laszip_preserve_generating_software(writer, true) || laszip_request_native_extension(writer, true) ||
+        laszip_open_writer(writer, path, true))
+        return false;
+    for (uint64_t left = MAX(header->number_of_point_records, header->extended_number_of_point_records); left;
+         left--)
+        if (laszip_read_point(reader->handle) || laszip_set_point(writer, reader->point) ||
+            laszip_write_point(writer))
+            return false;
+    return laszip_close_writer(writer) == 0;
+}
+
+bool laz_pack(const char *plain, const char *output, GError **error)
+{
+    scoped(laszip) *reader = open_reader(plain, error);
+    laszip_POINTER writer = NULL;
+    if (!reader)
+        return false;
+    laszip_CHAR *cause = "out of memory";
+    bool packed = laszip_create(&writer) == 0 && copy_points(reader, writer, output);
+    if (!packed) {
+        laszip_get_error(writer, &cause);
+        (void)error_fail(error, "%s: cannot write it (LASzip: %s)", output, cause);
+    }
+    laszip_destroy(writer);
+    return packed;
 }
