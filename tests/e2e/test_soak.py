@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from audit import audit, going_on, write_flow
 KILLS = int(os.environ.get("MSAFLOW_SOAK_KILLS", 30))
 SEED = os.environ.get("MSAFLOW_SOAK_SEED", "0")
 MEMBERS = 12
-# A scheduler's share of the kills, and the longest time between two, which must often let a worker start.
-SCHEDULERS = {"local": (0.6, 0.12), "mpi": (0.25, 0.8), "slurm": (0.15, 1.2)}
+# A scheduler's share of the kills, and the longest pause before one.
+SCHEDULERS = {"local": (0.6, 0.12), "mpi": (0.25, 0.4), "slurm": (0.15, 0.6)}
 
 
 def role_of(process, name):
@@ -26,16 +27,20 @@ def role_of(process, name):
     return "worker" if name == "msaflow-worker" else None
 
 
-def strike(project, engine, roles, chance):
-    """Gives the role of the process that it has killed, if there was one."""
-    victims = {"engine": [engine.pid]}
-    with contextlib.suppress(OSError):
-        for process, name in project.processes().items():
-            victims.setdefault(role_of(process, name), []).append(process)
-        role = chance.choice([role for role in roles if role in victims])
-        os.kill(chance.choice(victims[role]), signal.SIGKILL)
-        return role
-    return None
+def strike(project, engine, role, chance):
+    """Waits until there is a process with that role, and kills it. False if the engine ends first."""
+    # Half of the engines get as far as a task, however slow the machine is.
+    awaited = "task" if role == "engine" and chance.random() < 0.5 else role
+    while engine.poll() is None:
+        with contextlib.suppress(OSError):
+            victims = {"engine": [engine.pid]}
+            for process, name in project.processes().items():
+                victims.setdefault(role_of(process, name), []).append(process)
+            if awaited in victims:
+                os.kill(chance.choice(victims[role]), signal.SIGKILL)
+                return True
+        time.sleep(0.01)
+    return False
 
 
 def survive(project, roles, allowed, gap, chance):
@@ -48,8 +53,8 @@ def survive(project, roles, allowed, gap, chance):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 engine.wait(chance.uniform(0, gap))
                 break
-            if role := strike(project, engine, roles, chance):
-                kills[role] += 1
+            role = chance.choice(roles)
+            kills[role] += strike(project, engine, role, chance)
             if role == "engine":
                 break
         errors = engine.communicate(timeout=200)[1]
@@ -71,7 +76,7 @@ def test_random_kills_lose_nothing_and_repeat_no_finished_task(traced, request, 
         shutil.rmtree(traced.folder / "msaflow-work", ignore_errors=True)
         (traced.trace / "notes").write_text("")
         write_flow(traced, MEMBERS, pause=f"sleep {chance.choice([0.01, gap / 4])}")
-        roles = ["engine"] if chance.random() < 0.3 else ["engine", "worker", "task"]
+        roles = ["engine"] if chance.random() < 0.2 else ["engine", "worker", "task"]
         kills += survive(traced, roles, min(wanted - kills.total(), 20), gap, chance)
         audit(traced, MEMBERS, each_once=roles == ["engine"])
     print(f"{scheduler}, seed {SEED}: killed {dict(kills)}")
