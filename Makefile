@@ -145,8 +145,8 @@ test:
 test-sanitized: SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fsanitize-undefined-trap-on-error
 test-sanitized:
 	@mkdir -p $(BUILD)/sanitized
-	@for tool in slurm apptainer; do [ ! -e $(BUILD)/$$tool ] || ln -sfT ../$$tool $(BUILD)/sanitized/$$tool; done
-	+@MSAFLOW_SANITIZED=1 $(MAKE) -s test BUILD=$(BUILD)/sanitized VENV=$(VENV) NVCC= \
+	@for tool in slurm apptainer laszip; do [ ! -e $(BUILD)/$$tool ] || ln -sfT ../$$tool $(BUILD)/sanitized/$$tool; done
+	+@$(MAKE) -s test BUILD=$(BUILD)/sanitized VENV=$(VENV) NVCC= \
 	    CFLAGS='-O1 -g1 -w $(SANITIZE)' LDFLAGS='$(SANITIZE)'
 
 soak:

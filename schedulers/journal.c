@@ -3,6 +3,7 @@
 
 #include "schedulers/channel.h"
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 set -uo pipefail
 
 passed=0 failed=0 skipped=0
+read -ra options <<<"${TEST_OPTIONS:-}"
 reports=$(realpath -m "$BUILD/reports")
 
 # For a build with sanitizers. A report counts even where a test expects its program to fail.
@@ -43,7 +44,7 @@ run_end_to_end_tests() {
     local status bad left_out
     MSAFLOW_BUILD=$BUILD "$VENV/bin/python" -m pytest -q -rfEs -p no:cacheprovider \
         --numprocesses "${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) + 1 : 4))}" --dist worksteal \
-        --junit-xml "$reports/e2e.xml" tests/e2e
+        --junit-xml "$reports/e2e.xml" "${options[@]}" tests/e2e
     status=$?
     bad=$(($(junit_count failures) + $(junit_count errors)))
     left_out=$(junit_count skipped)

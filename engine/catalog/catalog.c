@@ -4,6 +4,7 @@
 #include "engine/catalog/unlocked.h"
 #include "workflows/model/claim.h"
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,6 +4,7 @@
 #include "engine/catalog/layout.h"
 #include "engine/catalog/needs.h"
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 
 #include <stdlib.h>
 #include <string.h>

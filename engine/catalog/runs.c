@@ -2,6 +2,7 @@
 #include "engine/catalog/runs.h"
 
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 #include "workflows/model/units.h"
 
 #include <errno.h>

@@ -4,6 +4,7 @@
 #include "schedulers/slurm/slurm.h"
 #include "workflows/language/language.h"
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 #include "workflows/model/program.h"
 #include "workflows/model/units.h"
 

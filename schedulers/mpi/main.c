@@ -77,6 +77,17 @@ static void lose_peer(struct carrier *carrier, int rank, const char *cause)
     message_format(&(struct message){.kind = MESSAGE_LOST, .text = (char *)cause}, carrier->channel->out);
 }
 
+/* A greeting may be on its way when its worker dies. The next worker must wait for its own. */
+static bool greets_an_earlier_worker(const struct carrier *carrier, const char *line, const char *end)
+{
+    if (carrier->bridge || strncmp(line, "hello\t", strlen("hello\t")) != 0)
+        return false;
+    g_autofree char *copy = g_strndup(line, (size_t)(end - line));
+    g_autofree char *generation = g_strdup_printf(".%d", carrier->replacements);
+    scoped(message) *hello = message_parse(copy);
+    return hello && hello->files && !g_str_has_suffix(hello->files, generation);
+}
+
 /* Passes on one message from MPI, if there is one. */
 static bool receive(struct carrier *carrier, int64_t now)
 {
@@ -91,6 +102,8 @@ static bool receive(struct carrier *carrier, int64_t now)
     MPI_Recv(lines, length, MPI_CHAR, rank, status.MPI_TAG, carrier->others, MPI_STATUS_IGNORE);
     carrier->peers[rank].heard = now;
     for (char *line = lines, *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (greets_an_earlier_worker(carrier, line, end))
+            continue;
         if (carrier->bridge)
             g_string_append_printf(carrier->channel->out, "%d ", rank);
         g_string_append_len(carrier->channel->out, line, end + 1 - line);

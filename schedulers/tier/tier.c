@@ -3,6 +3,7 @@
 #include "schedulers/tier/tier.h"
 
 #include "workflows/model/files.h"
+#include "workflows/model/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>

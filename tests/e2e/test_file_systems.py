@@ -158,3 +158,17 @@ def test_the_environment_reaches_tasks_and_is_at_no_time_stored(traced, request,
     traced.release("never-to-be-stored")
     finish(engine)
     assert meanwhile + leaks() == ""
+
+
+def test_without_locks_readers_and_kills_leave_the_catalog_sound(traced):
+    traced.env |= faults_for(traced, locks="missing")
+    traced.write("flow.yaml", "stages: {a: {run: note $n, sweep: {n: {from: 1, to: 300, step: 1}}}}")
+    for command, count in ((["run", "flow.yaml"], 50), (["resume"], 150)):
+        engine = traced.start(*command)
+        while len(traced.notes()) < count:
+            for reader in [traced.start("runs") for _ in range(3)]:
+                finish(reader)
+        kill(engine)
+    traced.call("resume")
+    traced.call("verify")
+    assert sorted(map(int, traced.notes())) == list(range(1, 301))

@@ -248,3 +248,15 @@ def test_gc_removes_nothing_under_a_live_run_or_its_orphans(done):
     done.call("gc", "--yes", 1)
     done.call("resume")
     assert done.notes().count("a") == 1
+
+
+def test_gc_removes_nothing_while_a_dead_engines_job_is_there(on_slurm):
+    on_slurm.write("flow.yaml", "stages: {a: {run: hold a}}")
+    engine = on_slurm.start("run", "flow.yaml")
+    on_slurm.wait_for("a")
+    wait_until(lambda: on_slurm.json("status")["jobs"])
+    engine.kill()
+    engine.communicate()
+    assert "run 1 is going on" in on_slurm.call("gc", "--yes", 1).stderr
+    on_slurm.call("cancel")
+    assert on_slurm.json("gc", "--yes", 1)["removed"]

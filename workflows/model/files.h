@@ -2,7 +2,6 @@
 #pragma once
 
 #include "workflows/model/error.h"
-#include "workflows/model/lock.h"
 
 char *path_join(const char *folder, const char *name);
 
