@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from conftest import BUILD
-from test_dbscan import assert_equal, blobs, oracle, read_member
+from test_dbscan import assert_equal, blobs, oracle, read_arrays, read_member
 from test_members import STAGE, launch
 
 
@@ -57,3 +57,16 @@ def test_the_device_that_did_the_work_is_recorded(tmp_path, columns, variables, 
     assert [line.startswith("Running on the CPU: ") and reason in line for line in lines] == [True] * bool(
         reason
     )
+
+
+def test_a_site_that_declares_gpus_where_there_are_none_records_the_cpu(project):
+    points = blobs(6000, 3)[0]
+    np.save(project.folder / "points.npy", points)
+    project.write("site.yaml", "{scheduler: local, modules: {esb: {cores: 2, memory: 4G, gpus: 1}}}")
+    project.env |= {"MSAFLOW_SITE": "site.yaml", "CUDA_VISIBLE_DEVICES": "-1"}
+    stage = "uses: cluster, in: {data: points.npy}, sweep: {eps: [0.5, 0.7]}, resources: {gpus: 1}"
+    project.run(f"stages: {{only: {{{stage}}}}}")
+    for row, eps in zip(project.results("only"), [0.5, 0.7], strict=True):
+        assert_equal((*read_arrays(row["outputs"]["labels"]), row["metrics"]), oracle(points, eps))
+        assert row["device"] == "cpu" and "device" not in row["metrics"]
+    assert "Running on the CPU: " in project.call("logs", "only").stdout
