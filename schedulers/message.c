@@ -7,13 +7,11 @@
 static const char *const kind_names[] = {"hello", "launch",   "stop", "started", "exited",
                                          "ended", "returned", "lost", NULL};
 
-static const struct field message_fields[] = {FIELD(message, version, INTEGER),
-                                              FIELD(message, workdir, TEXT),
-                                              FIELD(message, files, TEXT),
-                                              FIELD(message, lease, TEXT),
-                                              FIELD(message, text, TEXT),
-                                              FIELD(message, replaced, INTEGER),
-                                              {0}};
+static const struct field message_fields[] = {
+    FIELD(message, version, INTEGER),  FIELD(message, portion, NUMBER),
+    FIELD(message, workdir, TEXT),     FIELD(message, files, TEXT),
+    FIELD(message, lease, TEXT),       FIELD(message, text, TEXT),
+    FIELD(message, replaced, INTEGER), {0}};
 
 static void put_item(GString *line, const char *name, const char *text)
 {

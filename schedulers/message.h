@@ -26,6 +26,7 @@ enum message_kind {
 struct message {
     enum message_kind kind;
     int64_t version;
+    double portion; /* of its host, which the workers of other modules may share */
     char *workdir;
     char *files; /* how the names of the worker's journal and logs begin, relative to the work folder */
     char *lease; /* a file, relative to the work folder, that exists for as long as the worker may work */

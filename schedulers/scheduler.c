@@ -70,6 +70,21 @@ char *scheduler_worker_files(const struct scheduler *scheduler, size_t worker)
                            state_of(scheduler, worker)->generation);
 }
 
+/* By the cores that the site gives the workers on that host. */
+static double portion_of_host(const struct site *site, size_t worker)
+{
+    if (site->has_jobs)
+        return 1;
+    const struct module *own = site_worker_module(site, worker);
+    const char *host = own->hosts ? own->hosts[worker - own->first_worker] : NULL;
+    double all = 0;
+    for (const struct module *module = site->modules; module < site->modules + site->module_count; module++)
+        for (size_t i = 0; i < module->host_count; i++)
+            if (g_strcmp0(module->hosts ? module->hosts[i] : NULL, host) == 0)
+                all += (double)module->cores * module->nodes / (double)module->host_count;
+    return (double)own->cores * own->nodes / (double)own->host_count / all;
+}
+
 void scheduler_greet(struct scheduler *scheduler, size_t worker, const char *lease)
 {
     scoped(launch) *launch = launch_new();
@@ -78,6 +93,7 @@ void scheduler_greet(struct scheduler *scheduler, size_t worker, const char *lea
     g_autofree char *files = scheduler_worker_files(scheduler, worker);
     struct message hello = {.kind = MESSAGE_HELLO,
                             .version = MESSAGE_VERSION,
+                            .portion = portion_of_host(scheduler->settings.site, worker),
                             .workdir = (char *)scheduler->settings.workdir,
                             .files = files,
                             .lease = (char *)lease,

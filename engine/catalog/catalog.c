@@ -33,7 +33,8 @@ static const char schema[] =
     " reused INTEGER, best INTEGER, mean REAL, deviation REAL, count INTEGER, message TEXT,"
     " PRIMARY KEY (run, stage, member)) WITHOUT ROWID;"
     "CREATE TABLE attempt (folder TEXT UNIQUE, run INTEGER, stage TEXT, member INTEGER, number INTEGER,"
-    " key TEXT, recipe TEXT, module TEXT, device TEXT, cores INTEGER, checkpoint TEXT, outcome INTEGER,"
+    " key TEXT, recipe TEXT, module TEXT, device TEXT, cores INTEGER, checkpoint TEXT,"
+    " watts REAL, meter TEXT, outcome INTEGER,"
     " host TEXT, started REAL, seconds REAL, peak_memory INTEGER, message TEXT, metrics TEXT, log TEXT,"
     " log_offset INTEGER, log_length INTEGER, ranks INTEGER, gpus INTEGER, memory INTEGER, kind TEXT, traits "
     "TEXT, work REAL, estimate REAL, retired INTEGER, id INTEGER PRIMARY KEY);"
@@ -42,6 +43,7 @@ static const char schema[] =
     "CREATE TABLE artifact (attempt INTEGER, position INTEGER, role INTEGER, name TEXT, path TEXT, digest "
     "TEXT,"
     " size INTEGER, stamp INTEGER, PRIMARY KEY (attempt, position)) WITHOUT ROWID;"
+    "CREATE INDEX attempt_with_energy ON attempt (run, stage) WHERE meter IS NOT NULL;"
     "CREATE TABLE job (number INTEGER PRIMARY KEY, name TEXT UNIQUE, run INTEGER, id TEXT, modules TEXT,"
     " nodes TEXT, state TEXT, reason TEXT, wait REAL, ended INTEGER);"
     "CREATE TABLE file (path TEXT PRIMARY KEY, stamp INTEGER, digest TEXT) WITHOUT ROWID;";

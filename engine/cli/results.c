@@ -1,4 +1,5 @@
 /* msaflow results. */
+#include "engine/cli/energy.h"
 #include "engine/cli/summary.h"
 #include "workflows/model/units.h"
 
@@ -69,6 +70,8 @@ static void add_row(void *context, json_t *task, G_GNUC_UNUSED const struct atte
               !task                      ? "ESTIMATE"
               : json_is_number(estimate) ? units_time(json_number_value(estimate)).text
                                          : "");
+    g_autofree char *energy = energy_show(task);
+    table_add(table, "%s", task ? energy : "ENERGY");
     add_columns(table, sheet->outputs, task, "outputs");
     table_add(table, "%s", !task ? "NOTE" : json_get_text(task, "message"));
     table_end_row(table);

@@ -1,4 +1,5 @@
 /* msaflow status, which is also how `run` and `resume` end. */
+#include "engine/cli/energy.h"
 #include "engine/cli/failures.h"
 #include "engine/cli/summary.h"
 #include "engine/run/adoption.h"
@@ -75,7 +76,7 @@ static void print_status(const json_t *status)
            json_get_text(status, "state"));
     printf(json_is_number(seconds) ? " after %s\n\n" : "\n\n", units_time(json_number_value(seconds)).text);
     scoped(table) *table = table_new();
-    table_add_row(table, WORDS("STAGE", "STATE", "TASKS", "MODULE", "METRICS"));
+    table_add_row(table, WORDS("STAGE", "STATE", "TASKS", "MODULE", "ENERGY", "METRICS"));
     size_t i;
     const json_t *stage;
     json_array_foreach (json_object_get(status, "stages"), i, stage) {
@@ -88,12 +89,17 @@ static void print_status(const json_t *status)
         json_array_foreach (json_object_get(stage, "modules"), j, module)
             g_string_append_printf(modules, "%s%s", j ? ", " : "", json_string_value(module));
         table_add(table, "%s", modules->str);
+        g_autofree char *energy = energy_show(stage);
+        table_add(table, "%s", energy);
         add_result(table, stage);
         table_end_row(table);
     }
     table_print(table, stdout);
     if (json_array_size(json_object_get(status, "jobs")))
         print_jobs(json_object_get(status, "jobs"));
+    g_autofree char *total = energy_show(status);
+    if (*total)
+        printf("\nEnergy: %s\n", total);
     printf("\nThe latest results are in %s/\n", path_show(json_get_text(status, "results")));
 }
 

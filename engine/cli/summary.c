@@ -1,6 +1,8 @@
 /* Reads runs, stages and tasks from the catalog. */
 #include "engine/cli/summary.h"
 
+#include "engine/cli/energy.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -57,6 +59,7 @@ static json_t *describe_task(const struct workspace *workspace, sqlite3_stmt *ro
         json_object_set_new(task, "deviation", json_real(sqlite3_column_double(row, DEVIATION)));
         json_object_set_new(task, "count", json_integer(sqlite3_column_int64(row, COUNT)));
     }
+    energy_describe_task(task, attempt);
     if (column_text(row, MESSAGE))
         json_object_set_new(task, "message", json_text(column_text(row, MESSAGE)));
     return task;
@@ -204,5 +207,6 @@ json_t *summary_status(const struct workspace *workspace)
     json_object_set_new(status, "results", json_text(results));
     json_object_set_new(status, "jobs", list_jobs(workspace));
     json_object_set_new(status, "stages", stages);
+    energy_describe_run(status, workspace);
     return status;
 }

@@ -106,7 +106,8 @@ static int64_t advance_slots(struct worker *worker, int64_t now, bool *busy)
         due = MIN(due, next);
         *busy |= slot->process != NULL;
     }
-    return due;
+    int64_t reading = meter_advance(worker->post.meter, now);
+    return MIN(due, reading);
 }
 
 static void wait_for_events(struct worker *worker, int64_t microseconds)
@@ -251,6 +252,7 @@ int main(void)
         return ERROR_FAILED;
     }
     worker.signals = watch_signals();
+    worker.post.meter = meter_new(worker.hello->portion);
     worker.slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free);
     worker.post.news = g_string_new(NULL);
     worker.post.recorder = recorder_start(worker.post.workdir, worker.post.journal);
@@ -262,6 +264,7 @@ int main(void)
     recorder_finish(worker.post.recorder);
     g_string_free(worker.post.news, TRUE);
     g_ptr_array_unref(worker.slots);
+    meter_free(worker.post.meter);
     message_free(worker.hello);
     g_free(worker.journal);
     g_free(worker.lease);

@@ -55,11 +55,14 @@ static void start(struct slot *slot, struct post *post, struct process *previous
     message_format(&(struct message){.kind = MESSAGE_STARTED, .launch = launch}, line);
     journal_write(post->journal, line);
 
+    slot->gauge = gauge_start(post->meter, launch);
     slot->process = process_start(launch, previous, post->workdir, post->environment);
     slot->started = now;
     slot->deadline = 0;
     slot->announced = false;
     slot->exited = !slot->process->id;
+    if (slot->exited)
+        gauge_stop(&slot->gauge, launch);
 }
 
 static void signal_all(const struct slot *slot, int number)
@@ -162,6 +165,7 @@ void slot_note_exit(struct slot *slot, int status, const struct rusage *usage)
         attempt->seconds = (double)(now - slot->started) / G_USEC_PER_SEC;
         attempt->peak_memory = (int64_t)usage->ru_maxrss * 1024;
     }
+    gauge_stop(&slot->gauge, slot->process->launch);
     if (status == 0)
         return;
     /* A shell reports a killed child by its status. */

@@ -2,6 +2,7 @@
  * share one log file, which saves an inode for each. */
 #pragma once
 
+#include "schedulers/worker/meter.h"
 #include "schedulers/worker/recorder.h"
 
 #include <sys/resource.h>
@@ -13,6 +14,7 @@ struct post {
     bool lags; /* the work folder's file system does */
     int journal;
     struct recorder *recorder;
+    struct meter *meter;
     GString *news;  /* lines for the engine */
     int64_t warned; /* until then, a task that exits may have been ended with its job */
     bool pressing;  /* the engine should have them now */
@@ -27,6 +29,7 @@ struct slot {
     bool exited;             /* the process itself has */
     bool announced;          /* the engine knows that it runs */
     GArray *strays;          /* its descendants when it was asked to end, which may be in other groups */
+    struct gauge gauge;
     int log;
     char *log_path;
     int64_t log_size;

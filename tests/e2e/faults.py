@@ -9,10 +9,10 @@ from conftest import BUILD, ROOT
 
 
 @functools.cache
-def shim():
-    made, path = BUILD / f"shim.so.{os.getpid()}", BUILD / "shim.so"
+def shim(name="shim", *options):
+    made, path = BUILD / f"{name}.so.{os.getpid()}", BUILD / f"{name}.so"
     flags = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
-    subprocess.run(["cc", *flags, "-o", made, ROOT / "tests/faults/shim.c", "-ldl"], check=True)
+    subprocess.run(["cc", *flags, *options, "-o", made, ROOT / f"tests/faults/{name}.c", "-ldl"], check=True)
     return str(made.rename(path))
 
 

@@ -13,6 +13,8 @@ const struct field attempt_fields[] = {
     FIELD(attempt, device, TEXT),
     FIELD(attempt, cores, INTEGER),
     FIELD(attempt, checkpoint, TEXT),
+    FIELD(attempt, watts, NUMBER),
+    FIELD(attempt, meter, TEXT),
     FIELD(attempt, outcome, INTEGER),
     FIELD(attempt, host, TEXT),
     FIELD(attempt, started, NUMBER),

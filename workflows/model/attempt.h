@@ -17,6 +17,10 @@
  * name is what the folder starts as a copy of. */
 #define ATTEMPT_CHECKPOINT "MSAFLOW_CHECKPOINT"
 
+#define METER_CPU "rapl"
+#define METER_GPU "nvml"
+#define METER_SITE "watts"
+
 enum outcome {
     OUTCOME_RUNNING,
     OUTCOME_DONE,
@@ -62,6 +66,8 @@ struct attempt {
     char *host;
     double started, seconds;
     int64_t peak_memory;
+    double watts;  /* its mean power */
+    char *meter;   /* where that is from, as one METER_ or two joined by +; NULL if it is unknown */
     char *message; /* why it is not done */
     char *metrics; /* a JSON object, or NULL */
     char *log;     /* relative to the work folder, and shared with other attempts */
