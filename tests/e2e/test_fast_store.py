@@ -1,5 +1,6 @@
 """The site's fast store: a cache of the inputs that several tasks read."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -212,6 +213,27 @@ def test_an_output_that_links_to_its_input_outlives_the_tier(tiered, option):
 def test_a_failure_is_the_tasks_own(tiered, command, words):
     assert len(tiered.executed(readers(f"note $n; {command}", count=2), status=1)) == 2
     assert [words in row["message"] for row in tiered.results("read")] == [True, True]
+
+
+def test_waiting_for_a_copy_holds_up_no_other_task_and_fails_none(tiered):
+    tiered.run(readers())
+    flow = json.loads(readers(count=2, resources={"time": "1s"}))
+    flow["stages"]["other"] = {"run": "note other"}
+    with (tiered.tier / "locks").open("w") as locks:
+        fcntl.lockf(locks, fcntl.LOCK_EX)
+        assert tiered.executed(json.dumps(flow)) == [f"{tiered.folder}/data/a.txt"] * 2 + ["other"]
+    assert texts(tiered) == ["first\n"] * 2
+
+
+def test_tasks_that_start_together_make_one_copy_and_trust_no_half_of_one(tiered):
+    tiered.write("big", "b" * 32 * MEGABYTE)
+    flow = readers('note $(stat -c %i-%z-%s "$data") "$data"; : > "$o"', "big", 4)
+    for _ in range(2):
+        (seen,) = set(tiered.executed(flow))
+        assert f"-{32 * MEGABYTE} {tiered.tier}/" in seen
+        (copy,) = tiered.tier.glob("*/files/big")
+        os.truncate(copy, MEGABYTE)
+        (copy.parents[1] / "seal").unlink()
 
 
 def test_a_full_tier_is_passed_by(tiered):
