@@ -286,12 +286,12 @@ static void write_attempt(struct catalog *catalog, const struct attempt *attempt
 {
     catalog_execute(catalog, "DELETE FROM attempt WHERE folder = ? AND outcome IN (?, ?)", "tii",
                     attempt->folder, (int64_t)OUTCOME_RUNNING, (int64_t)OUTCOME_LOST);
-    sqlite3_stmt *insert = catalog_query(
-        catalog,
-        "INSERT OR IGNORE INTO attempt VALUES"
-        " (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-" ?, ?, 0, NULL)",
-        "");
+    sqlite3_stmt *insert =
+        catalog_query(catalog,
+                      "INSERT OR IGNORE INTO attempt VALUES"
+                      " (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+                      " ?, ?, 0, NULL)",
+                      "");
     catalog_bind_fields(insert, 1, attempt_fields, attempt);
     catalog_step(catalog, insert);
     if (attempt->outcome != OUTCOME_DONE || !insert || !sqlite3_changes(sqlite3_db_handle(insert)))
