@@ -31,6 +31,7 @@ formats libpng-dev             library  libpng         libpng
 laszip liblaszip-dev           header   laszip/laszip_api.h  LASzip
 test   check                   library  check          the Check test framework
 test   libsvm-tools            program  svm-train      LIBSVM's programs
+test   xz-utils                program  xz             xz
 slurm  iproute2                program  ss             iproute2
 hosts  iproute2                program  ip             iproute2
 hosts  procps                  program  pgrep          procps

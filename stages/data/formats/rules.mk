@@ -15,3 +15,7 @@ $(optional_objects): FLAGS += $(patsubst -I%,-isystem %,$(call optional,--cflags
 $(LIBEXEC)/msaflow-convert: $(BUILD)/obj/stages/data/formats/main.o $(optional_objects) \
     $(call archives,stages workflows)
 $(LIBEXEC)/msaflow-convert: libraries += $(call optional,--libs) $(own_laszip:%=-L%/lib) $(if $(laszip_prefix),-llaszip)
+
+# Under .SECONDARY, the missing objects of a library that was installed later would not be reason to link again.
+.PHONY: new-formats
+$(BUILD)/obj/stages/data/formats/main.o: $(if $(filter-out $(wildcard $(optional_objects)),$(optional_objects)),new-formats)
