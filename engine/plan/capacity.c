@@ -43,6 +43,7 @@ void capacity_free(struct capacity *capacity)
 void capacity_add(struct capacity *capacity, const struct site_node *node)
 {
     struct stock *stock = capacity_stock(capacity, node->module);
+    g_assert(stock->rooms);
     struct room *room = g_new(struct room, 1);
     *room = (struct room){
         .node = *node,

@@ -232,8 +232,9 @@ bool loop_run(const struct project *project, const struct watcher *watcher, GErr
     scoped(flights) *flights = flights_new(engine, adoption);
     struct loop loop = {
         watcher, engine, flights, {.engine = engine, .adoption = adoption}, .signals = watch_signals()};
-    scoped(supply) *supply = loop.record.supply =
+    scoped(supply) *supply =
         project->site->has_jobs ? supply_new(engine, (struct supplier){submit, release, &loop}) : NULL;
+    loop.record.supply = supply;
     engine->adopted = adoption_running(adoption);
     engine->spans = spans;
     engine->observe = observe;

@@ -397,7 +397,7 @@ static void review_running(struct supply *supply, const struct demand *demand, s
         CLAMP(allocation->arrived - allocation->submitted, LEAST_LINGER_SECONDS, MOST_LINGER_SECONDS);
     const struct module *modules = supply->engine->site->modules;
     linger = demand->blocked[allocation->components[0].module - modules] ? 0 : linger;
-    g_autofree bool *idle = g_new(bool, allocation->count);
+    g_autofree bool *idle = g_new0(bool, allocation->count);
     bool all_idle = true;
     for (size_t i = 0; i < allocation->count; i++) {
         struct component *component = &allocation->components[i];

@@ -199,7 +199,7 @@ static void carry(struct relay *relay)
         pace_note(&pace, active || relay->leaving, now);
         if (poll(&polled, 1, (int)(1000 * MIN(pace.next - now, LONGEST_NAP_SECONDS)) + 10 * relay->leaving) >
                 0 &&
-            polled.revents & ~POLLOUT) {
+            polled.revents & ~POLLOUT && relay->current.lease && relay->outbox) {
             read_worker(relay);
             pace.active = now;
         }

@@ -1,8 +1,9 @@
 """The plan's estimates against what the tasks then take, on data that no estimate was fitted to.
 
-Each case has a work folder of its own, so no history corrects its estimate.
+The site is calibrated first. Each case has a work folder of its own, so no history corrects its estimate.
 """
 
+import shutil
 import statistics
 
 import laspy
@@ -15,9 +16,10 @@ from sklearn.datasets import make_classification
 MEGABYTE = 1e6
 
 
-def outcome(bench, stage):
+def outcome(bench, stage, rates):
     """A task's estimated time over its real one, its estimated memory and its peak."""
     flow = bench.flow(stage)
+    shutil.copy(rates, flow.folder)
     (placement,) = flow.json("plan", "flow.yaml")["stages"][0]["placements"]
     runs = [(flow.run().peak_bytes, flow.results()[0]["seconds"]) for _ in range(bench.repeats)]
     seconds = statistics.median(seconds for _, seconds in runs)
@@ -25,7 +27,10 @@ def outcome(bench, stage):
 
 
 def judge(bench, title, stages):
-    ratios, memory, peaks = np.transpose([outcome(bench, stage) for stage in stages])
+    calibration = bench.flow({})
+    calibration.call("site", "calibrate")
+    rates = calibration.folder / "site.yaml.rates"
+    ratios, memory, peaks = np.transpose([outcome(bench, stage, rates) for stage in stages])
     errors = np.maximum(ratios, 1 / ratios)
     median, close = np.median(errors) - 1, np.mean(errors <= 2)
     fitting = np.count_nonzero((memory >= peaks) & (memory <= 2 * peaks + 64 * MEGABYTE))

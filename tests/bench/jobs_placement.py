@@ -57,7 +57,7 @@ def ensemble(bench):
 
 
 def fluid_bound(work):
-    """The least time in which tasks that could be divided at will would end. `work` is by kind, in seconds."""
+    """The least time for tasks that could be divided at will. `work` is by kind, in seconds."""
     pairs = [(kind, module) for kind in range(len(KINDS)) for module in LARGE.values()]
     limits, wholes = [], [[kind == k for k, _ in pairs] + [0] for kind in range(len(KINDS))]
     for module in LARGE.values():

@@ -122,9 +122,8 @@ def labels_of(row):
 
 def launches_of(project):
     with sqlite3.connect(project.folder / "msaflow-work/catalog.db") as catalog:
-        return catalog.execute(
-            "SELECT count(DISTINCT memory || log || log_offset || round(started, 2)) FROM attempt WHERE stage = 'grid'"
-        ).fetchone()[0]
+        query = "SELECT count(DISTINCT log || round(started, 2)) FROM attempt WHERE stage = 'grid'"
+        return catalog.execute(query).fetchone()[0]
 
 
 def test_members_share_a_process_and_a_wider_grid_runs_only_its_new_ones(project):

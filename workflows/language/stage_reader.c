@@ -137,7 +137,7 @@ static void read_action(struct reader *reader, struct draft *draft)
         read_builtin(reader, draft, uses);
     } else {
         draft->stage.command = node_text(reader->problems, run, "run");
-        if (draft->stage.command && !*draft->stage.command)
+        if (run && draft->stage.command && !*draft->stage.command)
             problems_add(reader->problems, run->place, "the command is empty");
         read_outputs(reader, draft);
     }
