@@ -42,6 +42,9 @@ def convert(tmp_path):
     [
         CLEAN,
         CLEAN.strip(),
+        CLEAN.replace("4000", '"4,000.0"').replace("-2", "\u22122"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("4000", "4.000,0"),
+        CLEAN.replace(",", ";").replace("4000", "4\u00a0000"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -140,6 +143,7 @@ def test_missing_values_make_invalid_rows(project):
         (CLEAN + "7,8", "in.csv:5: the row has 2 values, but the table has 3 columns"),
         (CLEAN.replace("\n", "\r\n") + "7,8,1,9", "in.csv:5: the row has 4 values"),
         (CLEAN + "7,#DIV/0!,1\n", "in.csv:5: '#DIV/0!' in column y"),
+        ("plot,x\na,1\nb,2\nTotal,3\n", "in.csv:4: the last row is a total"),
         (CLEAN + CLEAN, "in.csv:5: 'x' in column x"),
         (CLEAN + "7,8,0.5\n", "in.csv:5: the label 0.5"),
         (CLEAN + '7,8,"a\n7,8,b\n', "closing quote"),

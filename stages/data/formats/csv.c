@@ -7,6 +7,8 @@
 #include <math.h>
 #include <string.h>
 
+#define TAIL_BYTES 16384
+
 /* A cell that is remembered for a message. */
 struct witness {
     int64_t line;
@@ -61,7 +63,10 @@ static bool parse_value(struct reader *reader, int64_t line, const char *cell, d
     if (number_parse_truth(cell, value))
         return true;
     *value = NAN;
-    return number_is_missing(cell);
+    if (number_is_missing(cell))
+        return true;
+    g_autofree char *plain = reader->layout->width > 1 ? number_make_plain(cell) : NULL;
+    return plain && parse_value(reader, line, plain, value);
 }
 
 static char *name_of(const struct layout *layout, int64_t column)
@@ -142,6 +147,20 @@ static bool check_decimal_marks(const struct reader *reader, GError **error)
     return true;
 }
 
+/* A spreadsheet's last row may sum up the others, which only a word in it shows. */
+static bool check_last_row(const struct sheet *sheet, int64_t line, GError **error)
+{
+    char tail[TAIL_BYTES + 1] = "";
+    int64_t size = MIN(sheet->file->size, TAIL_BYTES);
+    if (sheet->limit < sheet->file->size ||
+        !file_read(sheet->file, sheet->file->size - size, size, tail, NULL))
+        return true;
+    return !g_regex_match_simple(
+               "[\\r\\n][\\s,;|\"]*+(grand |sub)?(total|sum)s?:?\"?[\\t,;| ][^\\r\\n]*+[\\s,;|]*+\\z", tail,
+               G_REGEX_RAW | G_REGEX_CASELESS, 0) ||
+           sheet_fail(sheet, line, error, "the last row is a total, not a sample; remove it");
+}
+
 /* The names of the columns in that role, or NULL if there are none. */
 static char **list_names(const struct layout *layout, enum column_role role)
 {
@@ -211,5 +230,6 @@ bool csv_read(struct sheet *sheet, const char *label, GError **error)
     char line_end = block_find_line_end(sheet->file);
 #pragma omp parallel if (sheet->limit > 4 * BLOCK_BYTES)
     read_blocks(&reader, line_end, error);
-    return !reader.failed && splitter_finish(splitter, error) && check_decimal_marks(&reader, error);
+    return !reader.failed && splitter_finish(splitter, error) && check_decimal_marks(&reader, error) &&
+           check_last_row(sheet, splitter_line(splitter) - 1, error);
 }

@@ -24,15 +24,21 @@ struct sample {
 
 enum cell_kind { CELL_NUMBER, CELL_TEXT, CELL_MISSING };
 
+static bool is_number(const char *cell)
+{
+    double number;
+    return number_parse(cell, '.', &number) || number_parse(cell, ',', &number) ||
+           number_parse_truth(cell, &number);
+}
+
+/* Under a wrong separator, several cells could pass for one with groups of thousands. */
 static enum cell_kind kind_of(const struct record *record, int64_t column)
 {
     const char *cell = column < record->count ? record->cells[column] : "";
-    double number;
-    return number_parse(cell, '.', &number) || number_parse(cell, ',', &number) ||
-                   number_parse_truth(cell, &number)
-               ? CELL_NUMBER
-           : number_is_missing(cell) ? CELL_MISSING
-                                     : CELL_TEXT;
+    if (is_number(cell))
+        return CELL_NUMBER;
+    g_autofree char *plain = record->count > 1 && !strchr(cell, ' ') ? number_make_plain(cell) : NULL;
+    return plain && is_number(plain) ? CELL_NUMBER : number_is_missing(cell) ? CELL_MISSING : CELL_TEXT;
 }
 
 static int64_t count_cells(const struct record *record, enum cell_kind kind)

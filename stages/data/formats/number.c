@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define SAFE_DIGITS 19 /* cannot overflow 64 bits */
 #define SAFE_FIVES 27  /* nor can this power of 5 */
@@ -85,6 +86,25 @@ bool number_parse(const char *text, char mark, double *number)
 {
     const char *end = number_scan(text, mark, number);
     return end && !*end;
+}
+
+char *number_make_plain(const char *text)
+{
+    static GRegex *grouped;
+    if (g_once_init_enter(&grouped))
+        g_once_init_leave(
+            &grouped,
+            g_regex_new("^[-+]?[1-9]\\d{0,2}(?|( |'|\u00a0|\u202f)\\d{3}(?:\\1\\d{3})*(?:[.,]\\d+)?|"
+                        "(,)\\d{3}(?:,\\d{3})*\\.\\d+|(\\.)\\d{3}(?:\\.\\d{3})*,\\d+)$",
+                        G_REGEX_RAW, 0, NULL));
+    bool minus = g_str_has_prefix(text, "\u2212");
+    g_autofree char *plain = g_strconcat(minus ? "-" : "", text + (minus ? strlen("\u2212") : 0), NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(grouped, plain, 0, &match))
+        return minus ? g_steal_pointer(&plain) : NULL;
+    g_autofree char *separator = g_match_info_fetch(match, 1);
+    g_auto(GStrv) groups = g_strsplit(plain, separator, -1);
+    return g_strjoinv("", groups);
 }
 
 bool number_parse_truth(const char *text, double *number)

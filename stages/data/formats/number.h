@@ -10,6 +10,10 @@ const char *number_scan(const char *text, char mark, double *number);
 /* Whether the whole text is a number. */
 bool number_parse(const char *text, char mark, double *number);
 
+/* A number without the typography of spreadsheets, where that is unambiguous: a minus sign, or thousands
+ * grouped by spaces, by apostrophes or by the other mark than the decimal one. NULL for any other text. */
+char *number_make_plain(const char *text);
+
 /* Whether it is true or false, in any letter case. */
 bool number_parse_truth(const char *text, double *number);
 

@@ -17,7 +17,7 @@
 
 /* A grid of square cells, each of which shows one row's label. */
 struct map {
-    int across, down, cell;
+    int across, down, cells, cell;
     int64_t step;                 /* of an image: its pixels along a cell */
     double least[2], greatest[2]; /* of points */
     double unit;                  /* and a cell's width in their coordinates */
@@ -87,10 +87,10 @@ static bool plot(struct map *map, const struct delivery *delivery, GError **erro
 {
     const struct dataset_header *header = delivery->header;
     bool image = header->kind == DATA_IMAGE;
-    size_t cells = (size_t)map->across * (size_t)map->down;
-    map->labels = g_new(int32_t, cells);
-    map->heights = g_new0(float, cells);
-    for (size_t i = 0; i < cells; i++)
+    map->cells = map->across * map->down;
+    map->labels = g_new0(int32_t, (size_t)map->cells);
+    map->heights = g_new0(float, (size_t)map->cells);
+    for (int i = 0; i < map->cells; i++)
         map->labels[i] = DATASET_UNLABELLED;
     scoped(stream) *stream = stream_open(delivery, !image && !header->columns, error);
     for (const struct batch *rows = stream->rows; stream_next(stream, error);) {
@@ -153,7 +153,7 @@ static bool draw(const struct map *map, const struct delivery *delivery, GError 
     int left = map->across * map->cell + 2 * MARGIN;
     scoped(canvas) *canvas = canvas_new(left + LINE_HEIGHT + legend.letters * CANVAS_LETTER_WIDTH + MARGIN,
                                         MAX(map->down * map->cell, legend.count * LINE_HEIGHT) + 2 * MARGIN);
-    for (int i = 0; i < map->across * map->down; i++)
+    for (int i = 0; i < map->cells; i++)
         if (map->labels[i] != DATASET_UNLABELLED)
             canvas_fill(canvas, MARGIN + i % map->across * map->cell, MARGIN + i / map->across * map->cell,
                         map->cell, map->cell, export_colour(delivery->header, map->labels[i]));
