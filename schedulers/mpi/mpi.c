@@ -33,6 +33,7 @@ static char **bridge_environment(bool one_machine)
         "OMPI_MCA_rmaps_base_oversubscribe", "1",     /* a singleton has one slot */
         "OMPI_MCA_hwloc_base_binding_policy", "none", /* tasks would inherit their relay's one core */
         "OMPI_MCA_orte_enable_recovery", "1",         /* or one dead relay ends them all */
+        "OMPI_MCA_plm_rsh_no_tree_spawn", "1",        /* or ssh stays, and its failure ends them all */
         NULL};
     /* On a cluster, these would turn off the fast network. */
     static const char *const here[] = {

@@ -30,7 +30,7 @@ add_host() {
 }
 
 mount -t tmpfs none /run
-mkdir -p $TOOLS/bin
+mkdir -p $TOOLS/{bin,tmp}
 printf '%s\n' "127.0.0.1 localhost" "$NET.1 login" >$TOOLS/hosts
 mount --bind $TOOLS/hosts /etc/hosts
 hostname login
@@ -50,4 +50,5 @@ PATH=$TOOLS/bin:$PATH
 
 add_host alpha 2
 add_host beta 3
-MSAFLOW_TEST_HOSTS=$TOOLS "$@"
+# Open MPI names its folders by host and process id, which every such network would have in common.
+TMPDIR=$TOOLS/tmp MSAFLOW_TEST_HOSTS=$TOOLS "$@"
