@@ -74,13 +74,16 @@ static size_t list_candidates(struct task **tasks, struct task *task)
     return count;
 }
 
-static size_t count_companions(struct task *const *tasks, size_t count, int64_t launches)
+static size_t count_companions(struct task *const *tasks, size_t count, int64_t launches, size_t most)
 {
     double all = 0, taken = 0, taken_before_outer = 0;
     for (size_t i = 0; i < count; i++)
         all += (double)tasks[i]->work * fraction_paid(tasks, i);
     double share = launches > 1 ? all / (LAUNCHES_PER_SHARE * (double)launches) : (double)INFINITY;
-    for (size_t i = 0; i < MIN(count, COMPANY_MAX_TASKS); i++) {
+    /* The stated time of one task ends the whole process. */
+    double stated = tasks[0]->family->stage->resources.seconds,
+           limit = stated > 0 ? fmin(stated / 2, MAX_SECONDS) : MAX_SECONDS;
+    for (size_t i = 0; i < MIN(count, most); i++) {
         const struct estimate *estimate = tasks[i]->estimate;
         bool follows = i > 0 && tasks[i - 1]->outer == tasks[i]->outer;
         double work = (double)tasks[i]->work, paid = work * fraction_paid(tasks, i);
@@ -88,19 +91,20 @@ static size_t count_companions(struct task *const *tasks, size_t count, int64_t 
         bool pays =
             taken >= WORTH_REPEATING * work * estimate->shared_by_launch &&
             (!follows || taken - taken_before_outer >= WORTH_REPEATING * work * estimate->shared_by_outer);
-        if (i > 0 && ((taken >= share && pays) || taken + paid > MAX_SECONDS))
+        if (i > 0 && ((taken >= share && pays) || taken + paid > limit))
             return i;
         taken += paid;
     }
-    return MIN(count, COMPANY_MAX_TASKS);
+    return MIN(count, most);
 }
 
-void company_gather(struct company *company, struct task *task, int64_t launches)
+void company_gather(struct company *company, struct task *task, int64_t launches, size_t most)
 {
     company_of_one(company, task);
     struct task *tasks[MAX_CANDIDATES];
-    size_t count =
-        task->kin && !task->setbacks ? count_companions(tasks, list_candidates(tasks, task), launches) : 1;
+    size_t count = task->kin && !task->setbacks
+                       ? count_companions(tasks, list_candidates(tasks, task), launches, most)
+                       : 1;
     if (count == 1)
         return;
     struct estimate *sum = company->whole.estimate = &company->estimate;

@@ -19,5 +19,5 @@ void company_describe(struct task *task, const struct binding *binding);
 void company_of_one(struct company *company, struct task *task);
 
 /* The task with others that are ready: about its part if that many launches can run at once, but enough to
- * make sharing pay. */
-void company_gather(struct company *company, struct task *task, int64_t launches);
+ * make sharing pay. It has no more than `most` members. */
+void company_gather(struct company *company, struct task *task, int64_t launches, size_t most);

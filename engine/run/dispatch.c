@@ -21,6 +21,9 @@
  * thought. */
 #define CRITICAL 0.4
 #define MAX_COMPARED 32
+/* Once a lesson has settled, a long queue is predicted anew only after several fits. */
+#define EARLY_FITS 48
+#define PREDICTIONS_A_FIT 1024
 
 static double known(double seconds)
 {
@@ -83,7 +86,8 @@ void dispatch_dequeue(struct engine *engine, struct task *task)
 static void order_tasks(struct family *family)
 {
     unsigned fits = lesson_study(family->model->lesson);
-    if (fits != family->fits) {
+    if (fits != family->fits &&
+        (fits < EARLY_FITS || fits - family->fits > family->ready.length / PREDICTIONS_A_FIT)) {
         family->fits = fits;
         family->ready_work = 0;
         family->disorder = family->ready.length;
@@ -162,8 +166,12 @@ static double measure_horizon(const GPtrArray *queues)
     return horizon;
 }
 
+/* Many stages keep their order for a while, or each start would cost a look at all of them. */
 static void order_families(struct engine *engine)
 {
+    if (engine->order_lasts-- > 0)
+        return;
+    engine->order_lasts = (int)(engine->queues->len / MAX_COMPARED);
     for (guint i = 0; i < engine->queues->len; i++)
         order_tasks(engine->queues->pdata[i]);
     if (engine->queues->len < 2)
@@ -182,18 +190,33 @@ static bool has_free_cores(const struct capacity *capacity)
     return false;
 }
 
+/* Whether the nodes that the run has would take it, if they were empty. */
+static bool could_start(const struct capacity *capacity, const struct task *task, double now)
+{
+    if (!capacity->site->has_jobs)
+        return fit_count_modules(capacity->site, task, 0) > 0;
+    for (guint i = 0; i < capacity->allocations->len; i++)
+        if (placement_could_use(capacity, capacity->allocations->pdata[i], task, now))
+            return true;
+    return false;
+}
+
+/* Jobs are asked for by what single tasks need, so a company shrinks until it suits the nodes that came. */
 static struct reservation *place(struct engine *engine, struct company *company, struct task *task,
                                  double now)
 {
     const struct family *family = task->family;
-    int64_t rivals = family->counts[TASK_READY] + family->counts[TASK_RUNNING];
     int64_t launches = task->kin ? placement_count_rooms(engine->capacity, task) : 1;
-    company_gather(company, task, launches);
-    if (company->count > 1 && fit_count_modules(engine->site, &company->whole, 0) == 0)
-        company_of_one(company, task);
-    if (company->count > 1)
-        rivals = CLAMP(rivals / (int64_t)company->count, 1, MAX(launches, 1));
-    return placement_reserve(engine->capacity, &company->whole, (uint32_t)rivals, now);
+    for (size_t most = COMPANY_MAX_TASKS;; most = company->count / 2) {
+        int64_t rivals = family->counts[TASK_READY] + family->counts[TASK_RUNNING];
+        company_gather(company, task, launches, most);
+        if (company->count > 1)
+            rivals = CLAMP(rivals / (int64_t)company->count, 1, MAX(launches, 1));
+        struct reservation *reservation =
+            placement_reserve(engine->capacity, &company->whole, (uint32_t)rivals, now);
+        if (reservation || company->count == 1 || could_start(engine->capacity, &company->whole, now))
+            return reservation;
+    }
 }
 
 /* Tells the less urgent stages of one that has to wait. */
@@ -211,7 +234,7 @@ static void keep_room(struct capacity *capacity, const GPtrArray *queues)
         struct stock *stock = capacity_stock(capacity, module);
         stock->contested = false;
         stock->for_gpus = stock->for_large = (struct need){0};
-        for (guint i = 0; site->module_count > 1 && i < queues->len; i++) {
+        for (guint i = 0; site->module_count > 1 && i < MIN(queues->len, MAX_COMPARED); i++) {
             const struct task *task = ((struct family *)queues->pdata[i])->ready.head->data;
             struct need need = fit_need(site, module, task, 0);
             struct need *kept = need.gpus                          ? &stock->for_gpus
@@ -221,6 +244,23 @@ static void keep_room(struct capacity *capacity, const GPtrArray *queues)
                 *kept = need;
         }
     }
+}
+
+/* The tasks that room is kept for have passed over a node that is still empty. True if there is one, and
+ * then the contests are cleared too. */
+static bool give_up_room(struct capacity *capacity)
+{
+    bool any = false;
+    for (struct stock *stock = capacity->stocks; stock < capacity->stocks + capacity->site->module_count;
+         stock++)
+        for (guint i = 0; (stock->for_gpus.cores || stock->for_large.cores) && i < stock->rooms->len; i++)
+            if (!((struct room *)stock->rooms->pdata[i])->users) {
+                stock->for_gpus = stock->for_large = (struct need){0};
+                any = true;
+            }
+    for (size_t i = 0; any && i < capacity->site->module_count; i++)
+        capacity->stocks[i].contested = false;
+    return any;
 }
 
 void dispatch_ready(struct engine *engine, double now,
@@ -246,9 +286,11 @@ void dispatch_ready(struct engine *engine, double now,
             start(context, &company, reservation);
             if (!family->ready.length)
                 keep_room(capacity, engine->queues);
-            continue;
+        } else {
+            contest(capacity, longest);
+            i++;
         }
-        contest(capacity, longest);
-        i++;
+        if (i == engine->queues->len && give_up_room(capacity))
+            i = 0;
     }
 }

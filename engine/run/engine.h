@@ -27,6 +27,7 @@ struct engine {
     const double *spans;  /* by stage: how long a forecast gave each; or NULL */
     uint64_t folders;     /* of attempts, that it has named */
     bool measured;        /* the families have their sequels */
+    int order_lasts;      /* for this many further dispatches */
     GPtrArray *changed;   /* tasks that the catalog has yet to hear of */
 
     GHashTable *adopted; /* key -> folder, of attempts that an earlier engine left running; or NULL */

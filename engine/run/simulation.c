@@ -6,6 +6,10 @@
 
 bool simulation_run(const struct project *project, const struct watcher *watcher, GError **error)
 {
+    if (project->run->id)
+        return error_invalid(error,
+                             "%s: a simulated site cannot go on with a run; simulate it with `msaflow run`",
+                             project->site->path);
     struct workflow renamed = *project->workflow;
     g_autofree char *name = g_strconcat(renamed.name, " (simulated)", NULL);
     renamed.name = name;

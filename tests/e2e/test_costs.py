@@ -229,3 +229,39 @@ def test_a_task_that_ran_out_of_memory_gets_double_twice(traced, counting_kills)
 def test_stated_memory_and_other_kills_get_no_more(traced, counting_kills, stage):
     assert counting_kills(stage).returncode == 1
     assert traced.results("a")[0]["attempts"] == 1
+
+
+def test_a_real_run_is_not_resumed_as_a_simulation(traced):
+    traced.use_site("local", cm={"cores": 1})
+    traced.run("stages: {a: {run: 'false'}}", status=1)
+    traced.write("site.yaml", "{scheduler: simulated, modules: {cm: {cores: 1}}}")
+    assert "cannot go on with a run" in traced.call("resume", status=2).stderr
+    assert traced.results("a")[0]["state"] == "failed"
+
+
+def test_members_that_fit_a_jobs_nodes_only_apart_run_apart(project):
+    grid = {"uses": "cluster", "in": {"data": "$cloud.data"}, "sweep": {"eps": [1], "min_points": [3, 9]}}
+    stages = {"cloud": {"uses": "generate", "with": {"size": 10**8}}, "grid": grid}
+    modules = {"cm": {"cores": 1, "memory": "8G"}, "dam": {"cores": 1, "memory": "64G", "wait": "1000h"}}
+    assert simulate(project, stages, modules)["state"] == "done"
+    assert modules_of(project, "grid") == ["cm"] * 2
+
+
+def test_no_room_is_kept_for_tasks_that_wait_for_another_module(project):
+    stages = {"any": timed("any", 100) | {"module": "near"}, "gpu": timed("gpu", 100, gpus=1)}
+    node = {"cores": 1, "gpus": 1}
+    modules = {"near": node | {"watts": 900}, "far": node | {"watts": 100, "wait": "1h"}}
+    status = simulate(project, stages, modules, objective="energy", coschedule=False)
+    assert len(status["jobs"]) == 2
+
+
+def test_a_shared_process_stays_within_the_time_of_one_task(project):
+    members = {"eps": [1], "min_points": {"from": 3, "to": 42, "step": 1}}
+    grid = {"uses": "cluster", "in": {"data": "$cloud.data"}, "sweep": members, "resources": {"time": "60s"}}
+    stages = {"cloud": {"uses": "generate", "with": {"size": 10**8}}, "grid": grid}
+    simulate(project, stages, {"cm": {"cores": 1, "memory": "64G"}})
+    with sqlite3.connect(project.folder / "msaflow-work/catalog.db") as catalog:
+        query = "SELECT sum(seconds) FROM attempt WHERE stage = 'grid' GROUP BY started"
+        launches = [seconds for (seconds,) in catalog.execute(query)]
+    assert len(launches) < 40
+    assert max(launches) < 60
