@@ -122,8 +122,7 @@ def labels_of(row):
 
 def launches_of(project):
     with sqlite3.connect(project.folder / "msaflow-work/catalog.db") as catalog:
-        query = "SELECT count(DISTINCT log || round(started, 2))"
-            " FROM attempt WHERE stage = 'grid'"
+        query = "SELECT count(DISTINCT log || round(started, 2)) FROM attempt WHERE stage = 'grid'"
         return catalog.execute(query).fetchone()[0]
 
 
