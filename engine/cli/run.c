@@ -43,11 +43,25 @@ static bool run(const struct options *options, GError **error)
     return run_workflow(options, NULL, error);
 }
 
+/* Takes the latest real run, if there is one. */
+static bool pass_over_simulations(struct workspace *workspace, GError **error)
+{
+    int64_t real =
+        catalog_integer(workspace->catalog,
+                        catalog_query(workspace->catalog, "SELECT max(id) FROM run WHERE workflow NOT LIKE ?",
+                                      "t", "%" SIMULATION_SUFFIX));
+    g_autofree char *id = real ? g_strdup_printf("%" G_GINT64_FORMAT, real) : NULL;
+    run_free(workspace->run);
+    return (workspace->run = run_find(workspace->catalog, id, error));
+}
+
 static bool resume(const struct options *options, GError **error)
 {
     scoped(workspace) *workspace = workspace_new();
     scoped(problems) *problems = problems_new();
     if (!workspace_find_run(workspace, options, options->argument, error))
+        return false;
+    if (!options->argument && !pass_over_simulations(workspace, error))
         return false;
     struct run *found = workspace->run;
     if (strcmp(found->state, "done") == 0)

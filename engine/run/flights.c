@@ -149,6 +149,9 @@ static void blame_running(const struct flights *flights, size_t worker, const st
         if (!hold || hold->room->node.worker != worker)
             continue;
         struct task *task = reservation->tasks.head->data;
+        /* Members that may have shared a process run alone next, where a fault is their own. */
+        if (task->kin && !task->setbacks)
+            continue;
         if (message->outcome == OUTCOME_OUT_OF_MEMORY &&
             !setbacks_raise_memory(engine->site, task, reservation->module, hold->cores, hold->memory))
             setbacks_of(task)->verdict = "its job ran out of memory";
@@ -183,7 +186,10 @@ static void lose_worker(struct flights *flights, size_t worker, const struct mes
     g_hash_table_iter_init(&all, flights->by_folder);
     for (void *value; g_hash_table_iter_next(&all, NULL, &value);)
         if (((struct flight *)value)->worker == worker) {
-            g_ptr_array_add(engine->adopters, ((struct flight *)value)->task);
+            struct task *task = ((struct flight *)value)->task;
+            if (task->kin && (message->outcome || message->replaced))
+                setbacks_of(task);
+            g_ptr_array_add(engine->adopters, task);
             g_hash_table_iter_remove(&all);
         }
     engine->resumed |= engine->adopters->len > adopters;

@@ -79,6 +79,14 @@ def test_a_simulation_runs_nothing_and_leaves_real_results_alone(traced):
     assert kept.exists()
 
 
+def test_resume_passes_over_a_simulation(traced):
+    traced.run("stages: {a: {run: 'note a; [ $MSAFLOW_ATTEMPT = 2 ]'}}", status=1)
+    traced.write("simulated.yaml", "{scheduler: simulated, modules: {cm: {}}}")
+    traced.run(None, "--site", "simulated.yaml")
+    assert traced.json("resume")["id"] == "1"
+    assert traced.notes() == ["a", "a"]
+
+
 def rewrite_history(project, seconds):
     """Gives the recorded attempts the times that a function of their module and `n` says."""
     with sqlite3.connect(project.folder / "msaflow-work/catalog.db") as catalog:
