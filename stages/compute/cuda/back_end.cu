@@ -147,12 +147,19 @@ static const struct device *open_first(const char **reason)
     return count_gpus() && start(0) ? &gpu : nullptr;
 }
 
+/* The runtime keeps its last error too, and CUB would take that for its own. */
+static void forget_failure(void)
+{
+    *first_failure = '\0';
+    (void)cudaGetLastError();
+}
+
 static void list_all(void)
 {
     int count = count_gpus();
     if (!count)
         printf(CUDA_NONE, first_failure);
-    for (int number = 0; number < count; number++, *first_failure = '\0') {
+    for (int number = 0; number < count; number++, forget_failure()) {
         cudaDeviceProp gpu;
         if (CUDA_TRY(cudaGetDeviceProperties(&gpu, number), "describe it") && start(number))
             printf("GPU %d: %s, %zu MiB, compute capability %d.%d\n", number, gpu.name,
