@@ -4,6 +4,7 @@
 #include "stages/data/formats/number.h"
 #include "workflows/model/units.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #define HEAD_BYTES (1 << 20)
 #define SHORT_WORD 2 /* codes of up to this many letters, such as a and A, may differ in case alone */
 #define SPOOL_BUFFER (1 << 16)
+#define SPOOL_HOLE (1 << 22)
 /* A table is stored with its zeros. Past this many values, it may have only so many for each byte of text. */
 #define DENSE_VALUES 0x1p28
 #define DENSE_VALUES_PER_BYTE 16
@@ -236,6 +238,10 @@ bool sheet_write(struct sheet *sheet, GError **error)
         while (labels->len < MIN(dataset_batch_rows(header), header->rows - first))
             if (!unspool_rows(sheet, classes, values, labels))
                 return error_system(error, sheet->output, "write it");
+        /* Where the file system can, what has been read makes room for the output, and never reaches the
+         * disk. */
+        (void)!fallocate(fileno(sheet->spool), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                         ftell(sheet->spool) / SPOOL_HOLE * SPOOL_HOLE);
         if ((header->columns &&
              !writer_put_values(writer, first, labels->len, (double *)values->data, error)) ||
             (header->labelled &&
