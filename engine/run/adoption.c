@@ -18,7 +18,7 @@ struct leg {
 
 /* Where a running attempt is. */
 struct claim {
-    int64_t run;
+    int64_t run, number;
     char holds[];
 };
 
@@ -113,12 +113,16 @@ bool adoption_add(struct adoption *adoption, int64_t run, int64_t leg, const cha
 static void take(void *context, struct attempt *attempt, const struct launch *launch)
 {
     struct adoption *adoption = context;
-    if (attempt->outcome == OUTCOME_RUNNING) {
+    /* A dead worker's journal may be read after that of the worker which took its task over. */
+    const struct claim *known = g_hash_table_lookup(adoption->claims, &attempt->key);
+    bool outdated = known && known->run == attempt->run && known->number > attempt->number;
+    if (attempt->outcome == OUTCOME_RUNNING && !outdated) {
         struct digest *key = g_new(struct digest, 1);
         *key = attempt->key;
         size_t size = launch->holds ? strlen(launch->holds) + 1 : 1;
         struct claim *claim = g_malloc(sizeof *claim + size);
         claim->run = attempt->run;
+        claim->number = attempt->number;
         g_strlcpy(claim->holds, launch->holds ? launch->holds : "", size);
         g_hash_table_replace(adoption->claims, key, claim);
         g_hash_table_replace(adoption->running, key, g_strdup(attempt->folder));

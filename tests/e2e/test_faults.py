@@ -29,14 +29,15 @@ def chosen(steps):
 
 def each_step(project, prepare, arguments, **settings):
     """Runs with the fault at each of an undisturbed run's steps. Gives each status and error text."""
-    log = project.trace / "steps"
+    log, once = project.trace / "steps", project.trace / "struck"
 
     def run(step):
         shutil.rmtree(project.folder / "msaflow-work", ignore_errors=True)
+        shutil.rmtree(once, ignore_errors=True)
         prepare()
         log.write_text("")
         (project.trace / "notes").write_text("")
-        with faulty(project, step=step, log=log, **settings):
+        with faulty(project, step=step, log=log, once=once, **settings):
             engine = project.start("run", "flow.yaml", *arguments)
         errors = engine.communicate(timeout=100)[1]
         return log.read_text().splitlines(), engine.returncode, errors

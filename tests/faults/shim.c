@@ -6,6 +6,7 @@
  *                     kill   the program is killed before it, or halfway through a write
  *                     fail   it fails, or the write does halfway, with the error number FAULT_ERRNO
  *                     fill   likewise, and makes the file FAULT_FULL
+ *   FAULT_ONCE      a folder that is made when that happens; it does not happen while that is there
  *   FAULT_FULL      while this file is there, no program can make or lengthen a file
  *   FAULT_LOCKS     missing: locking fails; unseen: locking succeeds, and does nothing
  *   FAULT_MOUNTS    stands in for the table of mounts
@@ -88,7 +89,9 @@ static bool is_its_turn(const char *call, const char *path)
         return false;
     if (setting("FAULT_LOG"))
         append(setting("FAULT_LOG"), call, path);
-    return ++steps == (int)number("FAULT_STEP");
+    /* Not again in a worker that replaces a killed one. */
+    return ++steps == (int)number("FAULT_STEP") &&
+           (!setting("FAULT_ONCE") || syscall(SYS_mkdirat, AT_FDCWD, setting("FAULT_ONCE"), 0777) == 0);
 }
 
 static int refuse(void)
