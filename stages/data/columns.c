@@ -151,7 +151,7 @@ static bool holds_the_same(const struct column *column, const struct array *labe
 static bool is_suggested(struct column column, int64_t number, const char *label,
                          const struct dataset_header *truth)
 {
-    if (column.name && column.array->rank == 3)
+    if (column.name && column.array && column.array->rank == 3)
         return strstr(truth->source, column.name);
     return column.name && truth->label_name ? is_called(column.name, truth->label_name)
                                             : number_of(label) == number;

@@ -99,15 +99,18 @@ struct effort effort_of_training(const struct settings *settings, const struct p
     double pair_rows = matrices / members, traits[TRAITS];
     find_traits(settings, data, type, pair_rows, traits);
 
-    double narrowness = apply_law(narrowness_law, traits) *
-                        (type == SVM_RBF ? 1 : type == SVM_LINEAR ? 0.63 : 2.06 * exp(-0.83 * traits[GAMMA]));
+    double narrowness =
+        apply_law(narrowness_law, traits) * (type == SVM_RBF      ? 1
+                                             : type == SVM_LINEAR ? 0.63
+                                                                  : 2.06 * exp(-0.83 * traits[GAMMA]));
     double odds = narrowness + apply_law(overlap_law, traits), supporting = odds / (1 + odds);
     double values = matrices * supporting * (type == SVM_LINEAR ? 0.12 : 1) + 1.5 * members * sqrt(pair_rows);
     double bookkeeping = 1.24e-7 * members, rounds = members / pair_rows * (8 + supporting * sqrt(pair_rows));
     double chances = 0.97 * pow(supporting, 0.57) * pow(others, 0.41) * exp(0.33 * traits[MIXING]);
     return (struct effort){
         .parallel = bookkeeping + values * (1.81e-9 + 3e-11 * (double)data->columns),
-        .stepping = 3e-9 * matrices * pow(narrowness / (1 + odds), 2) * apply_law(slowness_laws[type], traits),
+        .stepping =
+            3e-9 * matrices * pow(narrowness / (1 + odds), 2) * apply_law(slowness_laws[type], traits),
         .on_gpu = type == SVM_LINEAR ? 0
                                      : bookkeeping + 5e-9 * rounds * pair_rows +
                                            gpu_seconds(values, data->columns, 3 * rounds),
