@@ -21,6 +21,8 @@ DATA = ROOT / os.environ.get("MSAFLOW_TEST_DATA", "../shared/data")
 APPTAINER_PATH = f"{os.environ['PATH']}{os.pathsep}{BUILD / 'apptainer/bin'}"
 
 leave_slurm(os.environ)
+# Under nohup, msaflow would inherit deafness to it.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Away from the calibration of whoever runs the tests.
 os.environ["XDG_CACHE_HOME"] = str(BUILD / "cache")
 # For root, Apptainer would ask for every capability, which the tests neither need nor always have.

@@ -107,7 +107,7 @@ def test_a_commands_time_is_learnt_by_value_and_module(traced):
     assert placement["module"] == "esb"
     assert placement["seconds"] == pytest.approx(1800, rel=0.1)
     traced.run(None, "--set", "n=30")
-    assert traced.results("a")[0]["estimated_seconds"] == placement["seconds"]
+    assert traced.results("a")[0]["estimated_seconds"] == pytest.approx(placement["seconds"])
 
     traced.use_site("local", cm={"cores": 1}, esb={"cores": 1, "gpus": 1}, new={"cores": 1, "gpus": 2})
     (placement,) = traced.json("plan", "flow.yaml", "--set", "n=5")["stages"][0]["placements"]

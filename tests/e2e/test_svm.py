@@ -181,10 +181,12 @@ def test_columns_and_classes_are_matched_by_name(project):
     assert scores["kappa"] == pytest.approx(metrics.cohen_kappa_score(truth, labels))
     assert "no class 'town'" in project.call("logs", "only").stdout
 
+    _, scores = infer(project, model, save_csv(project, "upper.csv", named | {"label": np.char.upper(y)}))
+    assert scores["accuracy"] == pytest.approx(np.mean(expected == y))
+
     for columns, message in (
         ({"red": x[:, 0], "green": x[:, 1], "infrared": x[:, 2]}, "no column 'blue'"),
         (named | {"label": range(400)}, "classes are numbers, but the model's are words"),
-        (named | {"label": np.char.upper(y)}, "is its class 'CROP' the model's 'crop'?"),
     ):
         assert message in refusal(project, model, save_csv(project, "wrong.csv", columns))
 
