@@ -229,7 +229,9 @@ static bool examine(struct engine *engine, struct task *task, GError **error)
     task->provisional = engine->binding->unknown;
     if (!task->provisional && is_taken_care_of(engine, task))
         return true;
-    if (task_suspicions(task) >= MAX_SUSPICIONS)
+    /* That is only a suspicion, so its sweep does not go on without it. */
+    task->hindered = task_suspicions(task) >= MAX_SUSPICIONS;
+    if (task->hindered)
         return error_fail(error, "it seems to kill its worker: %d died while it ran", task_suspicions(task));
     if (task->setbacks && task->setbacks->verdict)
         return error_fail(error, "%s", task->setbacks->verdict);

@@ -156,6 +156,15 @@ def test_a_stopped_task_leaves_no_process_of_another_group(modular, command):
     wait_until(lambda: not modular.processes())
 
 
+def test_a_member_that_is_blamed_for_dead_workers_is_not_skipped(traced):
+    flow = """
+        stages:
+          a: {run: '[ $n = 1 ] || kill -KILL $PPID', sweep: {n: [1, 2]}, on_failure: skip}
+          b: {run: note b, after: [a]}
+        """
+    assert traced.executed(flow, status=1) == []
+
+
 def test_a_live_run_is_not_taken_over(modular):
     engine = start_chain(modular)
     assert f"still running, as process {engine.pid}" in modular.call("resume", status=1).stderr

@@ -38,7 +38,7 @@ def test_only_what_slurm_says_ran_out_is_raised(on_slurm, slurm, state, module):
     engine = on_slurm.start("run", "flow.yaml")
     on_slurm.wait_for("try1")
     on_slurm.release("try2")
-    job = wait_until(lambda: on_slurm.json("status")["jobs"][0]["id"])
+    job = wait_until(lambda: "".join(job["id"] or "" for job in on_slurm.json("status")["jobs"]))
     slurm.inject("squeue", f'real "$@" | sed "s/|{job}|[A-Z]*|/|{job}|{state}|/"; exit')
     assert engine.communicate(timeout=120) and engine.returncode == 0
     assert on_slurm.results("a")[0]["module"] == module
